@@ -1,0 +1,1 @@
+"""Measure whether more inference-time compute is worth it."""

@@ -1,0 +1,45 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from pytest_ttscale.core import sha256
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """Open a UTF-8 file that takes the place of `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text)
+
+
+def lock_for(path: Path) -> BaseFileLock:
+    """A lock on `path` for all of this user's processes. It leaves nothing in the project."""
+    import tempfile
+
+    from filelock import FileLock
+
+    name = sha256(f"{Path.home()}\0{path.resolve()}")[:24]
+    return FileLock(Path(tempfile.gettempdir(), f"ttscale-{name}.lock"))

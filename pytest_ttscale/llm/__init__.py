@@ -1,0 +1,1 @@
+"""Talking to models: metering, cassettes, servers and money."""

@@ -1,0 +1,1 @@
+"""Statistics, results.json, the lock and the reports."""

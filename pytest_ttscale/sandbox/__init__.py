@@ -1,0 +1,1 @@
+"""Runs a candidate's code away from the tests that judge it."""
