@@ -1,0 +1,85 @@
+"""Collects cases as they end, then writes results.json, traces.jsonl and the reports."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pytest_ttscale.files import replacing
+from pytest_ttscale.results.analysis import ResultsError, analyse
+from pytest_ttscale.results.runs import CaseKey, Json, case_key
+from pytest_ttscale.results.traces import Traces
+
+RESULTS_FILE = "results.json"
+TRACES_FILE = "traces.jsonl"
+
+_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
+
+class ResultsWriter:
+    def __init__(self, out_dir: Path) -> None:
+        self._out_dir = out_dir
+        self._cases: dict[CaseKey, Json] = {}
+        self._traces = Traces()
+        self._lost_traces = False
+
+    def add(self, case: Json, trace: str | None) -> None:
+        """Take a case and its trace, a line of ASCII JSON. The order does not matter."""
+        key = case_key(case)
+        self._cases[key] = case
+        if trace is not None:
+            try:
+                self._traces.add(key, trace)
+            except OSError:
+                # A replay can make a trace again; stopping a paid run over one would cost more.
+                self._lost_traces = True
+
+    def finish(self, session: Json, *, complete: bool) -> Json:
+        """Write every file, results.json first, and return its content."""
+        if self._lost_traces:
+            note = "Some traces are missing: the temporary folder was full or not writable."
+            session = {**session, "notes": [*session["notes"], note]}
+        with contextlib.closing(self._traces):
+            results = analyse(self._cases.values(), session, complete=complete)
+            write_everything(results, self._traces, self._out_dir)
+        return results
+
+
+def write_everything(results: Json, traces: Traces, out_dir: Path) -> None:
+    write_file(out_dir / RESULTS_FILE, _json_lines(results))
+    lines = (traces.get(case_key(case)) for case in results["cases"])
+    write_file(out_dir / TRACES_FILE, (f"{line}\n" for line in lines if line))
+
+
+def write_file(path: Path, parts: Iterable[str]) -> None:
+    try:
+        with replacing(path) as file:
+            file.writelines(parts)
+    except OSError as error:
+        raise ResultsError(
+            f"cannot write {path}: {error.strerror or error}. "
+            "Make room or choose another folder; an earlier file of that name is unchanged."
+        ) from None
+
+
+def _json_lines(results: Json) -> Iterator[str]:
+    """JSON with one run or case a line: it diffs well, and `indent` is five times slower."""
+    for index, (name, value) in enumerate(results.items()):
+        yield f'{"," if index else "{"}\n "{name}": '
+        if isinstance(value, list) and value:
+            for place, item in enumerate(value):
+                yield f"{',' if place else '['}\n  {strict_json(item)}"
+            yield "\n ]"
+        else:
+            yield strict_json(value)
+    yield "\n}\n"
+
+
+def strict_json(value: object) -> str:
+    """ASCII JSON in which NaN and infinity, which JSON lacks, are null."""
+    try:
+        return _encode(value)
+    except ValueError:
+        return _encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
