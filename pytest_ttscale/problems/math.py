@@ -1,0 +1,84 @@
+"""Problems whose answer is one exact number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+
+from pytest_ttscale.core import Problem, ProblemError, Score, Task
+from pytest_ttscale.problems.arguments import checked_question
+from pytest_ttscale.problems.calculator import false_arithmetic
+from pytest_ttscale.problems.math_answers import final_number, states_answer
+from pytest_ttscale.problems.notation import plain
+from pytest_ttscale.problems.numerals import MAX_DIGITS, NUMBER, canonical
+from pytest_ttscale.problems.replies import marks
+
+
+class MathTask(Task):
+    kind = "math"
+
+    def extract(self, reply: str) -> str | None:
+        number = final_number(reply, self.question)
+        return None if number is None else canonical(number)
+
+    def concludes(self, step: str) -> bool:
+        return any(map(states_answer, marks(step)))
+
+    def broken_rule(self, steps: Sequence[str]) -> str | None:
+        return false_arithmetic(steps[-1]) if steps else None
+
+
+class MathProblem(Problem):
+    def grade(self, answer: str) -> Score:
+        number = self.task.extract(answer)
+        if number is None:
+            return Score(False, "no_answer")
+        return Score(True) if number == self.expected else Score(False, "mismatch")
+
+
+def math_problem(
+    question: str,
+    answer: int | float | Fraction | Decimal | str,
+    *,
+    id: str | None = None,
+    difficulty: int | str | None = None,
+) -> Problem:
+    """A problem whose answer is one number, such as `18`, `"$1,340.50"` or `"1/3"`.
+
+    >>> math_problem("What is 6 * 7?", 42, id="product").grade("Answer: 42.0").correct
+    True
+    """
+    task = MathTask(checked_question(question))
+    return MathProblem(task, id=id, expected=exact_answer(answer), difficulty=difficulty)
+
+
+def exact_answer(answer: object) -> str:
+    """The canonical form of a gold answer: one number, or a solution that marks one."""
+    if isinstance(answer, int | Fraction) and abs(answer) >= 10**MAX_DIGITS:
+        raise ProblemError(f"the answer has more than {MAX_DIGITS} digits")
+    text = str(answer).strip()
+    if len(text) <= MAX_DIGITS and re.fullmatch("-?[1-9][0-9]*", text):
+        return text
+    number = None
+    if isinstance(answer, list | tuple | set | dict):
+        pass
+    elif any(marks(text)):
+        number = final_number(text)
+    elif len(text) <= 2 * MAX_DIGITS and _is_number_with_unit(plain(text)):
+        number = final_number(f"Answer: {text}")
+    if number is None:
+        raise ProblemError(
+            f"the answer {answer!r:.60} is not one number. Write it like 18, -2.5, 1/3 or $1,340; "
+            "an answer in words needs a text problem"
+        )
+    return canonical(number)
+
+
+def _is_number_with_unit(text: str) -> bool:
+    number = NUMBER.search(text)
+    return number is not None and bool(
+        re.fullmatch(r"[ $+]*(?:[A-Z]{3} |[a-z] = )?", text[: number.start()])
+        and re.fullmatch(r"(?![kKM]\b)(?:[^\d+*=()-]|\^[23])*", text[number.end() :])
+    )
