@@ -44,15 +44,18 @@ def allocate(runs: Sequence[Run]) -> list[Json]:
 
     entries = []
     for spender in sorted(field, key=lambda run: _uniform(everything, run).spent):
-        planned: list[bool] = []
-        single: list[bool] = []
+        steps: list[int] = []
+        # Chosen with hindsight. Cross-validating it too would flatter the plan: among runs that
+        # tie, the one that does best on the other folds is the one that does worst on this fold.
+        single = _best_single(everything, spender)
         spent = 0.0
         for fold, held_out, table in zip(folds, parts, training, strict=True):
-            plan, one = _best_plan(table, spender), _best_single(table, spender)
-            planned += [name in plan[level].solved for level, name in fold]
-            single += [name in one.solved for _, name in fold]
+            plan = _best_plan(table, spender)
+            steps += [
+                (name in plan[level].solved) - (name in single.solved) for level, name in fold
+            ]
             spent += _outcome(held_out, plan).spent
-        steps = [mixed - plain for mixed, plain in zip(planned, single, strict=True)]
+        solved = _uniform(everything, single).solved
         plan = _best_plan(everything, spender)
         entries.append(
             {
@@ -61,9 +64,10 @@ def allocate(runs: Sequence[Run]) -> list[Json]:
                 "problems": len(shared),
                 "budget": _uniform(everything, spender).spent / len(shared),
                 "plan": [{"difficulty": level, **run.name} for level, run in plan.items()],
-                "accuracy": stats.mean(planned),
+                "accuracy": (solved + sum(steps)) / len(shared),
                 "spent": spent / len(shared),
-                "single_accuracy": stats.mean(single),
+                "single": single.name,
+                "single_accuracy": solved / len(shared),
                 "difference": stats.mean(steps),
                 "interval": stats.paired_interval(steps),
             }

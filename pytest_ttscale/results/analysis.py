@@ -39,6 +39,7 @@ def runs_of(cases: Iterable[Json], session: Json) -> list[Run]:
 
 def analyse(cases: Iterable[Json], session: Json, *, complete: bool) -> Json:
     runs = runs_of(cases, session)
+    complete = complete and all(len(run.graded) == len(run.cases) for run in runs)
     suites = list(grouped(runs, lambda run: run.suite).values())
     ordered = [case for run in runs for case in run.cases]
     compared = [comparisons.against_baseline(suite) for suite in suites]
@@ -48,9 +49,12 @@ def analyse(cases: Iterable[Json], session: Json, *, complete: bool) -> Json:
     spent = {**session["spent"], "cost": None if cost is None else round(cost, 9)}
     return {
         "schema": SCHEMA,
-        "complete": complete and all(len(run.graded) == len(run.cases) for run in runs),
+        "complete": complete,
         "session": {**session, "spent": spent, "data": sha256(json.dumps(data))},
-        "recommendations": list(map(recommend, suites, compared)),
+        "recommendations": [
+            recommend(suite, entries, complete=complete)
+            for suite, entries in zip(suites, compared, strict=True)
+        ],
         "runs": [run.summary() for run in runs],
         "comparisons": [entry for entries in compared for entry in entries],
         "across_models": [entry for s in suites for entry in comparisons.across_models(s)],

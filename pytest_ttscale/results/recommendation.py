@@ -24,8 +24,17 @@ def contenders(runs: Sequence[Run]) -> list[Run]:
     return [run for run in fair if len(run.shared(widest)) >= enough]
 
 
-def recommend(runs: Sequence[Run], comparisons: Sequence[Json]) -> Json:
+def recommend(runs: Sequence[Run], comparisons: Sequence[Json], *, complete: bool) -> Json:
     """The verdict on one suite, in keeping with its `comparisons` against the baseline."""
+    verdict = _weigh(runs, comparisons)
+    if complete or verdict["choice"] is None:
+        return verdict
+    # The cases that are missing may be the hard ones, on which a costly strategy timed out.
+    sentence = f"{verdict['sentence'].removesuffix('.')}; this rests on an incomplete run."
+    return {**verdict, "settled": False, "sentence": sentence}
+
+
+def _weigh(runs: Sequence[Run], comparisons: Sequence[Json]) -> Json:
     field = contenders(runs)
     verdict: Json = {
         "suite": runs[0].suite,
@@ -110,11 +119,9 @@ def _no_contest(runs: Sequence[Run], names: dict[Run, str]) -> str:
 def _worth_it(best: str, nearest: str, gap: Json, unit: str) -> str:
     ratio = gap["ratios"][unit]
     price = f" for {text.times(ratio)} the {UNIT_NAMES[unit]}" if ratio else ""
+    worse = "worse" if gap["p_adjusted"] < stats.ALPHA else "worse than some other"
     return (
-        f"Use {best}: every cheaper configuration is measurably worse than another, and it gains "
-        if gap["p_adjusted"] >= stats.ALPHA
-        else f"Use {best}: every cheaper configuration is measurably worse, and it gains "
-    ) + (
+        f"Use {best}: every cheaper configuration is measurably {worse}, and it gains "
         f"{100 * gap['difference']:.1f} points on {nearest} (95% interval "
         f"{text.points_range(gap['interval'])}, corrected {text.p_equals(gap['p_adjusted'])})"
         f"{price}."

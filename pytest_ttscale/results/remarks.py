@@ -54,7 +54,7 @@ def on_suite(results: Json, verdict: Json) -> Iterator[str]:
         )
     few = [o for o in verdict["left_out"] if o["why"] == "too_few_problems"]
     if small := [names[verdict["suite"], o["model"], o["strategy"]] for o in few]:
-        yield f"Left out of the verdict, for too few graded problems in common: {text.listing(small)}."
+        yield f"Left out of the verdict for too few problems in common: {text.listing(small)}."
     if len({run["cases"] - run["errors"] for run in runs} - {0}) > 1:
         yield (
             "The runs cover different problems, so compare their differences, which are paired, "
@@ -86,8 +86,8 @@ def on_session(results: Json) -> Iterator[str]:
     if refused := sorted(f.removeprefix(_ADAPTED) for f in flags if f.startswith(_ADAPTED)):
         yield f"The server refused {text.listing(refused)}, so requests were adapted to it."
     for flag in sorted(filter(needs_review, flags)):
-        problems = list(dict.fromkeys(c["problem"] for c in cases if flag in c["flags"]))
-        yield f"To review: {flag} in {text.count(flags[flag], 'case')} ({text.listing(problems, 4)})."
+        where = text.listing([*dict.fromkeys(c["problem"] for c in cases if flag in c["flags"])], 4)
+        yield f"To review: {flag} in {text.count(flags[flag], 'case')} ({where})."
     yield from sorted({str(notice) for c in cases if (notice := c["details"].get("notice"))})
 
 

@@ -12,6 +12,10 @@ _HEADER = ("strategy", "solved", "acc.", "95% CI", "tokens", "cost", "time", "di
 #: Columns to give up, in this order, when the terminal is too narrow.
 _EXPENDABLE = ("time", "solved", "cost", "95% CI")
 _SHORTEST_NAME = 10
+_KEY = "Tokens, cost and model time are per problem."
+_COMPARISON_KEY = (
+    " diff: points gained on the baseline, paired. p: exact McNemar, Holm-corrected; * below 0.05."
+)
 
 
 def summary_lines(results: Json, width: int = 80) -> list[str]:
@@ -24,12 +28,8 @@ def summary_lines(results: Json, width: int = 80) -> list[str]:
         for remark in remarks.on_suite(results, verdict):
             lines += wrapped(remark, width, "- ")
         lines.append("")
-    if results["comparisons"]:
-        key = (
-            "Tokens, cost and model time are per problem. diff: points gained on the baseline, "
-            "paired. p: exact McNemar, Holm-corrected; * below 0.05."
-        )
-        lines += wrapped(key, width)
+    if results["runs"]:
+        lines += wrapped(_KEY + _COMPARISON_KEY * bool(results["comparisons"]), width)
     for remark in remarks.on_session(results):
         lines += wrapped(remark, width, "- ")
     return lines + wrapped(remarks.on_spending(results), width)
@@ -64,6 +64,11 @@ def table(rows: Sequence[Sequence[str]], width: int) -> list[str]:
     return lines
 
 
+def starred_p(comparison: Json) -> str:
+    mark = " " if comparison["conclusion"] == "unclear" else "*"
+    return text.p_value(comparison["p_adjusted"]) + mark
+
+
 def _suite_table(results: Json, suite: str, width: int) -> list[str]:
     compared = {(c["suite"], c["model"], c["candidate"]): c for c in results["comparisons"]}
     lines = []
@@ -81,10 +86,11 @@ def _suite_table(results: Json, suite: str, width: int) -> list[str]:
             if needed + _SHORTEST_NAME > width:
                 shown.pop(name, None)
         title = f"{suite} with {model}"
-        for entry in entries:
-            if entry and entry["baseline_model"] != model:
+        for entry in filter(None, entries):
+            if entry["baseline_model"] != model:
                 title += f" (its {entry['candidate']} is set against {entry['baseline_model']})"
         lines += wrapped(title, width) + table(list(zip(*shown.values(), strict=True)), width)
+        lines.append("")
     return lines
 
 
@@ -92,8 +98,7 @@ def _row(run: Json, comparison: Json | None) -> tuple[str, ...]:
     difference = p = ""
     if comparison:
         difference = text.points(comparison["difference"])
-        mark = " " if comparison["conclusion"] == "unclear" else "*"
-        p = text.p_value(comparison["p_adjusted"]) + mark
+        p = starred_p(comparison)
     return (
         label(run["model"], run["strategy"], with_model=False, oracle=run["oracle"]),
         f"{run['correct']}/{run['cases'] - run['errors']}",

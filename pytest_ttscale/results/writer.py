@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_ttscale.files import replacing
 from pytest_ttscale.results.analysis import ResultsError, analyse
 from pytest_ttscale.results.runs import CaseKey, Json, case_key
+from pytest_ttscale.results.serial import in_lines
 from pytest_ttscale.results.traces import Traces
 
 RESULTS_FILE = "results.json"
 TRACES_FILE = "traces.jsonl"
-
-_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
 class ResultsWriter:
@@ -48,9 +46,21 @@ class ResultsWriter:
 
 
 def write_everything(results: Json, traces: Traces, out_dir: Path) -> None:
-    write_file(out_dir / RESULTS_FILE, _json_lines(results))
+    write_file(out_dir / RESULTS_FILE, in_lines(results))
     lines = (traces.get(case_key(case)) for case in results["cases"])
     write_file(out_dir / TRACES_FILE, (f"{line}\n" for line in lines if line))
+    write_reports(results, traces, out_dir)
+
+
+def write_reports(results: Json, traces: Traces, out_dir: Path) -> list[Path]:
+    from pytest_ttscale.results.report import findings, markdown, outline, page
+
+    story = [*outline.conclusion(results), *findings.findings(results)]
+    method = list(outline.method(results))
+    comment, html = out_dir / "report.md", out_dir / "report.html"
+    write_file(comment, [markdown.render([*outline.title(results), *story], method)])
+    write_file(html, page.render(results, traces, story, method))
+    return [comment, html]
 
 
 def write_file(path: Path, parts: Iterable[str]) -> None:
@@ -62,24 +72,3 @@ def write_file(path: Path, parts: Iterable[str]) -> None:
             f"cannot write {path}: {error.strerror or error}. "
             "Make room or choose another folder; an earlier file of that name is unchanged."
         ) from None
-
-
-def _json_lines(results: Json) -> Iterator[str]:
-    """JSON with one run or case a line: it diffs well, and `indent` is five times slower."""
-    for index, (name, value) in enumerate(results.items()):
-        yield f'{"," if index else "{"}\n "{name}": '
-        if isinstance(value, list) and value:
-            for place, item in enumerate(value):
-                yield f"{',' if place else '['}\n  {strict_json(item)}"
-            yield "\n ]"
-        else:
-            yield strict_json(value)
-    yield "\n}\n"
-
-
-def strict_json(value: object) -> str:
-    """ASCII JSON in which NaN and infinity, which JSON lacks, are null."""
-    try:
-        return _encode(value)
-    except ValueError:
-        return _encode(json.loads(json.dumps(value), parse_constant=lambda _: None))

@@ -1,0 +1,43 @@
+"""`ttscale merge`: one set of results and reports from the shards of a run."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from pathlib import Path
+
+from pytest_ttscale.cli import common
+from pytest_ttscale.results import shards
+from pytest_ttscale.results.analysis import ResultsError
+from pytest_ttscale.results.reader import read_results, read_traces, results_path
+from pytest_ttscale.results.terminal import summary_lines
+from pytest_ttscale.results.text import one_line
+from pytest_ttscale.results.traces import Traces
+from pytest_ttscale.results.writer import RESULTS_FILE, write_everything
+
+
+def register(subparsers: common.Subparsers) -> None:
+    parser = common.add_command(subparsers, "merge", "join the shards of a run")
+    parser.add_argument(
+        "shards", nargs="+", type=results_path, metavar="SHARD", help="a results file or its folder"
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path(), metavar="DIR", help="where to write (default: here)"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    target = arguments.out / RESULTS_FILE
+    if target.resolve() in (path.resolve() for path in arguments.shards):
+        raise ResultsError(
+            f"merging would overwrite the shard {target}. Give --out another folder."
+        )
+    results = shards.merge([(path, read_results(path)) for path in arguments.shards])
+    with contextlib.closing(Traces()) as traces:
+        for path in arguments.shards:
+            read_traces(path, traces)
+        write_everything(results, traces, arguments.out)
+    common.print_lines(summary_lines(results, common.terminal_width()))
+    print(one_line(f"Wrote {target} and the reports beside it"))
+    return 0 if results["complete"] else 1

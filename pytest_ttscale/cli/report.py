@@ -1,0 +1,57 @@
+"""`ttscale report`: the summary and the reports again, from results.json."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import re
+from pathlib import Path
+
+from pytest_ttscale.cli import common
+from pytest_ttscale.results.reader import read_results, read_traces
+from pytest_ttscale.results.report.plots import plots
+from pytest_ttscale.results.runs import Json
+from pytest_ttscale.results.terminal import summary_lines
+from pytest_ttscale.results.text import one_line
+from pytest_ttscale.results.traces import Traces
+from pytest_ttscale.results.writer import write_file, write_reports
+
+
+def register(subparsers: common.Subparsers) -> None:
+    parser = common.add_command(subparsers, "report", "rebuild report.md and report.html")
+    common.add_results_argument(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="where to write (default: beside the results)"
+    )
+    parser.add_argument(
+        "--svg", type=Path, metavar="DIR", help="also write each plot there, as SUITE-AXIS.svg"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    results = read_results(arguments.results)
+    with contextlib.closing(Traces()) as traces:
+        read_traces(arguments.results, traces)
+        written = write_reports(results, traces, arguments.out or arguments.results.parent)
+    drawn = _write_plots(results, arguments.svg) if arguments.svg else []
+    common.print_lines(summary_lines(results, common.terminal_width()))
+    common.print_lines(one_line(f"Wrote {path}") for path in written + drawn)
+    if arguments.svg and not drawn:
+        print("Nothing to plot: that takes two configurations, or a pool of samples.")
+    return 0
+
+
+def _write_plots(results: Json, folder: Path) -> list[Path]:
+    from pytest_ttscale.results.report.drawing import draw
+
+    paths: list[Path] = []
+    for plot in plots(results):
+        suite = re.sub(r"[^a-z0-9_]+", "-", plot.suite.lower()).strip("-")[-80:] or "suite"
+        path, copy = folder / f"{suite}-{plot.unit}.svg", 1
+        while path in paths:
+            copy += 1
+            path = folder / f"{suite}-{plot.unit}-{copy}.svg"
+        write_file(path, [draw(plot), "\n"])
+        paths.append(path)
+    return paths

@@ -1,0 +1,68 @@
+"""`ttscale show`: one case and its trace."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+
+from pytest_ttscale.cli import common
+from pytest_ttscale.results import text
+from pytest_ttscale.results.analysis import ResultsError
+from pytest_ttscale.results.reader import read_results, read_traces
+from pytest_ttscale.results.runs import Json, case_key
+from pytest_ttscale.results.traces import Traces
+from pytest_ttscale.results.transcript import transcript
+
+_FILTERS = ("strategy", "model", "suite")
+
+
+def register(subparsers: common.Subparsers) -> None:
+    parser = common.add_command(subparsers, "show", "print one case and its trace")
+    common.add_results_argument(parser)
+    parser.add_argument("case", metavar="CASE", help="a problem's id, or a node id or part of one")
+    for name in _FILTERS:
+        parser.add_argument(f"--{name}", help=f"only cases of this {name}")
+    parser.add_argument("--prompts", action="store_true", help="also print each call's prompt")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    case = _find(read_results(arguments.results)["cases"], arguments)
+    with contextlib.closing(Traces()) as traces:
+        read_traces(arguments.results, traces)
+        line = traces.get(case_key(case))
+    trace = json.loads(line) if line else None
+    common.print_lines(transcript(case, trace, prompts=arguments.prompts))
+    return 0
+
+
+def _find(cases: list[Json], arguments: argparse.Namespace) -> Json:
+    sought = arguments.case
+    found = [case for case in cases if sought in (case["problem"], case["nodeid"])] or [
+        case for case in cases if sought in case["problem"] or sought in case["nodeid"]
+    ]
+    if not found:
+        hint = f" Its problems are {_choices(cases, 'problem')}." if cases else ""
+        raise ResultsError(f"{arguments.results} has no case {sought}.{hint}")
+    for name in _FILTERS:
+        if (wanted := getattr(arguments, name)) is None:
+            continue
+        narrowed = [case for case in found if case[name] == wanted]
+        if name == "strategy":
+            narrowed = narrowed or [case for case in found if case["method"] == wanted]
+        if not narrowed:
+            raise ResultsError(f"{sought} has no {name} {wanted}, only {_choices(found, name)}.")
+        found = narrowed
+    if len(found) > 1:
+        ways = [
+            f"{'CASE' if name == 'problem' else '--' + name} ({_choices(found, name)})"
+            for name in ("problem", *_FILTERS)
+            if len({case[name] for case in found}) > 1
+        ]
+        raise ResultsError(f"{len(found)} cases match {sought}. Choose by {' and '.join(ways)}.")
+    return found[0]
+
+
+def _choices(cases: list[Json], name: str) -> str:
+    return text.listing(list(dict.fromkeys(text.one_line(case[name]) for case in cases)), 10)

@@ -1,0 +1,1 @@
+"""report.md and report.html: one outline, rendered twice."""

@@ -1,0 +1,62 @@
+"""What a report is made of. All text in a block is plain: each renderer escapes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+#: Longer tables are cut, so that a report stays readable. results.json has every row.
+_MOST_ROWS = 40
+
+
+class Code(str):
+    """A cell that holds a model's words."""
+
+
+class Heading(NamedTuple):
+    text: str
+    level: int
+
+
+class Paragraph(NamedTuple):
+    text: str
+
+
+class Verdict(NamedTuple):
+    suite: str
+    text: str
+    settled: bool
+
+
+class Bullets(NamedTuple):
+    items: Sequence[str]
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    #: The columns that hold words, not figures.
+    wordy: Sequence[bool]
+    omitted: int
+
+
+class Plots(NamedTuple):
+    """Where the page draws one suite's plots of this kind."""
+
+    suite: str
+    kind: str
+
+
+Block = Heading | Paragraph | Verdict | Bullets | Table | Plots
+
+
+def table(rows: Sequence[Mapping[str, str]], wordy: Sequence[str] = ()) -> Table:
+    """A table of rows given by column name. Columns in which nothing is known are dropped."""
+    names = list(rows[0])
+    header = names[:1] + [name for name in names[1:] if {row[name] for row in rows} - {"", "-"}]
+    return Table(
+        header,
+        [[row[name] for name in header] for row in rows[:_MOST_ROWS]],
+        [name == header[0] or name in wordy for name in header],
+        max(0, len(rows) - _MOST_ROWS),
+    )
