@@ -1,0 +1,154 @@
+"""The types that cross between processes as data. Their subclasses are flattened.
+
+Each is taken apart with the methods of the base type, so a subclass has no say in its value.
+"""
+
+from __future__ import annotations
+
+import collections
+import datetime as dt
+import importlib
+import re
+import sys
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple
+
+
+class Value(NamedTuple):
+    """An immutable type: how to take one apart, and how to build one from the parts."""
+
+    parts: Callable[[Any], Sequence[Any]]
+    build: Callable[..., Any]
+
+
+class Container(NamedTuple):
+    """A mutable type: how to read one, make an empty one like it, and replace its contents."""
+
+    read: Callable[[Any], list[Any]]
+    make: Callable[..., Any]
+    fill: Callable[[Any, list[Any]], object]
+    shape: Callable[[Any], Sequence[Any]] = lambda container: ()
+
+
+def _attributes(*names: str) -> Callable[[Any], list[Any]]:
+    return lambda value: [getattr(value, name) for name in names]
+
+
+def _clock(value: dt.time | dt.datetime) -> list[Any]:
+    zone = value.tzinfo
+    if zone is not None and base_of(type(zone)) is None:
+        offset = value.utcoffset()
+        zone = None if offset is None else dt.timezone(offset)
+    return [value.fold, value.hour, value.minute, value.second, value.microsecond, zone]
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(name)
+
+
+def _pairs(items: list[Any]) -> zip[tuple[Any, Any]]:
+    half = len(items) // 2
+    return zip(items[:half], items[half:], strict=True)
+
+
+def _mapping(make: Callable[..., Any], base: Any = dict) -> Container:
+    def fill(mapping: Any, items: list[Any]) -> None:
+        base.clear(mapping)
+        base.update(mapping, _pairs(items))
+
+    return Container(lambda mapping: [*base.keys(mapping), *base.values(mapping)], make, fill)
+
+
+def _collection(base: Any, add: Callable[[Any, list[Any]], object]) -> Container:
+    def fill(collection: Any, items: list[Any]) -> None:
+        base.clear(collection)
+        add(collection, items)
+
+    return Container(lambda collection: list(base.__iter__(collection)), base, fill)
+
+
+def _fill_array(array: Any, items: list[Any]) -> None:
+    if array.flags.writeable:
+        array.flat = items
+
+
+def _empty_array(kind: str, *shape: int) -> Any:
+    if _module("numpy").dtype(kind).kind not in "biufcU":
+        raise TypeError(f"an array of {kind} cannot cross")
+    return _module("numpy").zeros(shape, kind)
+
+
+_DAY = _attributes("year", "month", "day")
+
+VALUES: dict[str, Value] = {
+    # In hexadecimal, since Python refuses to read or write a decimal of over 4,300 digits.
+    "int": Value(lambda n: [int.__format__(n, "x")], lambda digits: int(digits, 16)),
+    "float": Value(lambda x: [float.__float__(x)], float),
+    "str": Value(lambda text: [str.__str__(text)], str),
+    "complex": Value(lambda z: complex.__getnewargs__(z), complex),
+    "bytes": Value(lambda data: [bytes.decode(data, "latin-1")], lambda s: s.encode("latin-1")),
+    "tuple": Value(lambda items: list(tuple.__iter__(items)), lambda *items: items),
+    "frozenset": Value(lambda s: list(frozenset.__iter__(s)), lambda *items: frozenset(items)),
+    "range": Value(_attributes("start", "stop", "step"), range),
+    "slice": Value(_attributes("start", "stop", "step"), slice),
+    "ellipsis": Value(lambda _: (), lambda: ...),
+    "NotImplementedType": Value(lambda _: (), lambda: NotImplemented),
+    "dict_keys": Value(list, lambda *keys: dict.fromkeys(keys).keys()),
+    "dict_items": Value(list, lambda *items: dict(items).items()),
+    "Decimal": Value(lambda number: [Decimal.__str__(number)], Decimal),
+    "Fraction": Value(_attributes("numerator", "denominator"), Fraction),
+    "date": Value(_DAY, dt.date),
+    "time": Value(_clock, lambda fold, *parts: dt.time(*parts, fold=fold)),
+    "datetime": Value(
+        lambda moment: [*_DAY(moment), *_clock(moment)],
+        lambda y, m, d, fold, *parts: dt.datetime(y, m, d, *parts).replace(fold=fold),
+    ),
+    "timedelta": Value(_attributes("days", "seconds", "microseconds"), dt.timedelta),
+    "timezone": Value(lambda zone: zone.__getinitargs__(), dt.timezone),
+    "ZoneInfo": Value(_attributes("key"), lambda key: _module("zoneinfo").ZoneInfo(key)),
+    "UUID": Value(_attributes("int"), lambda number: _module("uuid").UUID(int=number)),
+    "Pattern": Value(_attributes("pattern", "flags"), re.compile),
+    "Path": Value(lambda path: [PurePath.__str__(path)], Path),
+    "PurePosixPath": Value(lambda path: [PurePath.__str__(path)], PurePosixPath),
+    "PureWindowsPath": Value(lambda path: [PurePath.__str__(path)], PureWindowsPath),
+    # A scalar of NumPy becomes the Python value that it equals.
+    "generic": Value(lambda scalar: [scalar.item()], lambda value: value),
+}
+
+CONTAINERS: dict[str, Container] = {
+    "list": _collection(list, list.extend),
+    "set": _collection(set, set.update),
+    "bytearray": _collection(bytearray, bytearray.extend),
+    "deque": _collection(collections.deque, collections.deque.extend)._replace(
+        make=lambda maxlen: collections.deque(maxlen=maxlen), shape=_attributes("maxlen")
+    ),
+    "dict": _mapping(dict),
+    "Counter": _mapping(collections.Counter),
+    "OrderedDict": _mapping(collections.OrderedDict, collections.OrderedDict),
+    "defaultdict": _mapping(collections.defaultdict)._replace(shape=_attributes("default_factory")),
+    "ndarray": Container(
+        lambda array: array.ravel().tolist(),
+        _empty_array,
+        _fill_array,
+        lambda array: (array.dtype.str, *array.shape),
+    ),
+}
+
+_HOMES = {"builtins", "collections", "datetime", "decimal", "fractions", "numpy", "pathlib"}
+_HOMES |= {"re", "uuid", "zoneinfo"}
+
+
+def base_of(kind: type) -> type | None:
+    """The type in these tables that `kind` is or inherits from, if any."""
+    for base in kind.__mro__:
+        known = base.__name__ in VALUES or base.__name__ in CONTAINERS
+        if known and str(base.__module__).partition(".")[0] in _HOMES:
+            return base
+    return None
+
+
+def is_standard(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
