@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pytest_ttscale.core import sha256
 from pytest_ttscale.results import stats
-from pytest_ttscale.results.recommendation import contenders
+from pytest_ttscale.results.comparisons import contenders
 from pytest_ttscale.results.runs import Json, Run, difficulty_order, grouped, spending_unit
 
 FOLDS = 5

@@ -8,6 +8,19 @@ from collections.abc import Iterable, Sequence
 from pytest_ttscale.results import stats
 from pytest_ttscale.results.runs import Json, Run, grouped
 
+#: A run of this many problems counts, however many more another run covered.
+_ENOUGH_PROBLEMS = 100
+
+
+def contenders(runs: Sequence[Run]) -> list[Run]:
+    """The runs that may decide a suite's verdict: no oracle, and none on far fewer problems."""
+    fair = [run for run in runs if run.graded and not run.oracle]
+    if not fair:
+        return []
+    widest = max(fair, key=lambda run: len(run.graded))
+    enough = min(_ENOUGH_PROBLEMS, len(widest.graded) / 2)
+    return [run for run in fair if len(run.shared(widest)) >= enough]
+
 
 def compare_all(pairs: Iterable[tuple[Run, Run]]) -> list[Json]:
     """Compare each baseline with its candidate, and correct for the number of comparisons.
@@ -32,7 +45,16 @@ def against_baseline(runs: Sequence[Run]) -> list[Json]:
     """Within one suite: each strategy against its model's first, each model against the first."""
     by_model = _by_model(runs)
     pairs = [(own[0], run) for own in by_model for run in own[1:]]
-    return compare_all(pairs + [(by_model[0][0], own[0]) for own in by_model[1:]])
+    pairs += [(by_model[0][0], own[0]) for own in by_model[1:]]
+    pairs = [(old, new) for old, new in pairs if old.shared(new)]
+    # An oracle or a trial on a few problems must not change the others' verdict by adding to the
+    # number of comparisons. Its own p-value is corrected for all of them.
+    field = contenders(runs)
+    deciding = [(old, new) for old, new in pairs if old in field and new in field]
+    entries = dict(zip(deciding, compare_all(deciding), strict=True))
+    if len(deciding) < len(pairs):
+        entries = dict(zip(pairs, compare_all(pairs), strict=True)) | entries
+    return list(entries.values())
 
 
 def across_models(runs: Sequence[Run]) -> list[Json]:

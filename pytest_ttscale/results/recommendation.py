@@ -5,23 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_ttscale.results import stats, text
-from pytest_ttscale.results.comparisons import compare_all, lead
+from pytest_ttscale.results.comparisons import compare_all, contenders, lead
 from pytest_ttscale.results.runs import UNIT_NAMES, Json, Run, label, spending_unit
 
-#: A run of this many problems counts, however many more another run covered.
-_ENOUGH_PROBLEMS = 100
 #: While a loss of this much accuracy cannot be ruled out, the cheaper choice is only provisional.
 _SERIOUS_LOSS = 0.05
-
-
-def contenders(runs: Sequence[Run]) -> list[Run]:
-    """The runs that may decide a suite's verdict: no oracle, and none on far fewer problems."""
-    fair = [run for run in runs if run.graded and not run.oracle]
-    if not fair:
-        return []
-    widest = max(fair, key=lambda run: len(run.graded))
-    enough = min(_ENOUGH_PROBLEMS, len(widest.graded) / 2)
-    return [run for run in fair if len(run.shared(widest)) >= enough]
 
 
 def recommend(runs: Sequence[Run], comparisons: Sequence[Json], *, complete: bool) -> Json:

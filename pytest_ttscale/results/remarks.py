@@ -55,7 +55,9 @@ def on_suite(results: Json, verdict: Json) -> Iterator[str]:
     few = [o for o in verdict["left_out"] if o["why"] == "too_few_problems"]
     if small := [names[verdict["suite"], o["model"], o["strategy"]] for o in few]:
         yield f"Left out of the verdict for too few problems in common: {text.listing(small)}."
-    if len({run["cases"] - run["errors"] for run in runs} - {0}) > 1:
+    sizes = {run["cases"] - run["errors"] for run in runs if run["interval"]}
+    sizes |= {c["problems"] for c in results["comparisons"] if c["suite"] == verdict["suite"]}
+    if len(sizes) > 1:
         yield (
             "The runs cover different problems, so compare their differences, which are paired, "
             "and not their accuracies."

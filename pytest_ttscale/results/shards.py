@@ -52,7 +52,7 @@ def _shard(path: Path, results: Json) -> _Shard:
     found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", results["session"]["shard"] or "")
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise ResultsError(
-            f"{path} is not a shard. Merge only results written with --tts-shard; "
+            f"{path} is not a shard. Merge only the parts of a sharded run; "
             "ttscale compare sets two whole runs side by side."
         )
     return _Shard(int(found[1]), int(found[2]), path, results)

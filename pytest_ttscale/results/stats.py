@@ -68,8 +68,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def problems_needed(wins: int, losses: int, problems: int, comparisons: int = 1) -> int | None:
     """About how many problems would show the observed difference four times in five.
 
-    Connor's (1987) formula, with a continuity correction because the test is exact. None when no
-    difference was observed.
+    Connor's (1987) formula, with a continuity correction because the test is exact; it errs on the
+    high side when losses are rare. None when no difference was observed.
     """
     if wins == losses:
         return None

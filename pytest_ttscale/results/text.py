@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 UNKNOWN = "-"
 
@@ -46,6 +46,10 @@ def listing(items: Sequence[str], most: int = 6) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return listing([f"{name} ({number:,})" for name, number in counts.items()], 8)
 
 
 def percent(share: float | None) -> str:

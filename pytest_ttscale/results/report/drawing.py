@@ -11,7 +11,7 @@ from typing import Any
 import leather
 
 from pytest_ttscale.results import text
-from pytest_ttscale.results.report.plots import Plot, pareto_front
+from pytest_ttscale.results.report.plots import SHAPES, Plot, pareto_front
 
 WIDTH, HEIGHT = 660, 440
 _INK, _MUTED, _GRID, _PAPER = "#1f2430", "#667085", "#e7eaf0", "#ffffff"
@@ -33,6 +33,11 @@ _AXES: dict[str, tuple[str, Callable[[float], str]]] = {
     "cost": ("cost per problem", lambda cost: f"${cost:,.10f}".rstrip("0").rstrip(".")),
     "seconds": ("model seconds per problem", lambda seconds: f"{seconds:,g}"),
     "samples": ("samples per problem", text.whole),
+}
+_OUTLINES = {
+    "■": "m-4-4h8v8h-8z",
+    "◆": "m0-6l6 6l-6 6l-6-6z",
+    "▲": "m0-6l5.5 10h-11z",
 }
 _LETTER_WIDTH, _LINE_HEIGHT = 6.9, 15
 
@@ -167,22 +172,36 @@ class _Marks(leather.Shape):  # type: ignore[misc]
                     (f"{line.name} {text.percent(line.points[-1][1])}", colour, *spots[-1])
                 )
                 self._add("circle", cx=spots[-1][0], cy=spots[-1][1], r=3.5, fill=colour)
+        shapes = self._tell_models_apart()
         for point in self._plot.points:
             colour, (x, y) = _COLOURS.get(point.method, _OTHER_COLOUR), at(point.x, point.y)
             low, high = (at(point.x, end)[1] for end in point.interval)
             whisker = f"M{x} {low}V{high}m-3 0h6M{x} {low}m-3 0h6"
             self._add("path", d=whisker, stroke=colour, stroke_width=1.3, opacity=0.7)
             fill = colour if point.counts else "none"
-            dot = self._add("circle", cx=x, cy=y, r=4.5, fill=fill, stroke=colour, stroke_width=1.5)
+            paint = {"fill": fill, "stroke": colour, "stroke_width": 1.5}
+            if outline := _OUTLINES.get(shapes.get(point.model, "")):
+                dot = self._add("path", d=f"M{x} {y}{outline}", **paint)
+            else:
+                dot = self._add("circle", cx=x, cy=y, r=4.5, **paint)
             ET.SubElement(dot, "title").text = (
                 f"{text.one_line(point.name)}: {text.percent(point.y)} "
                 f"({text.percent_range(point.interval)}), {text.spending(point.x, self._plot.unit)}"
             )
-            self._taken += [(x - 6, y - 6, x + 6, y + 6), (x - 1, high, x + 1, low)]
+            self._taken += [(x - 6, y - 6, x + 6, y + 6), (x - 3, high, x + 3, low)]
             names.append((point.name, colour, x, y))
         for name, colour, x, y in names:
-            self._name(_shortened(name), colour, x, y, (0, -8, width + 28, height))
+            self._name(name, colour, x, y, (0, -8, width + 28, height))
         return self._group
+
+    def _tell_models_apart(self) -> dict[str, str]:
+        models = list(dict.fromkeys(point.model for point in self._plot.points))
+        if not 1 < len(models) <= len(SHAPES):
+            return {}
+        shapes = dict(zip(models, SHAPES, strict=False))
+        key = "\u2003".join(f"{shapes[m]} {text.clip(m, 80 // len(models))}" for m in models)
+        self._add("text", x=0, y=-8, fill=_MUTED).text = key
+        return shapes
 
     def _add(self, tag: str, **attributes: Any) -> ET.Element:
         named = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
@@ -211,12 +230,6 @@ class _Marks(leather.Shape):  # type: ignore[misc]
         anchor = "start" if side > 0 else "end"
         style = {"fill": colour, "font_weight": 600, "text_anchor": anchor}
         self._add("text", x=end_x, y=end_y, dy="0.35em", **style).text = name
-
-
-def _shortened(name: str) -> str:
-    # The end is kept, since that is where an oracle is labelled.
-    name = text.one_line(name)
-    return name if len(name) <= 38 else f"{name[:22]}...{name[-13:]}"
 
 
 def _traced(spots: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

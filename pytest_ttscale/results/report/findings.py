@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from pytest_ttscale.results import remarks, text
 from pytest_ttscale.results.allocation import FOLDS
-from pytest_ttscale.results.report.blocks import Block, Code, Heading, Paragraph, Plots, table
-from pytest_ttscale.results.runs import Json, difficulty_order, grouped, run_key
-from pytest_ttscale.results.structure import KINDS
+from pytest_ttscale.results.report.blocks import Block, Heading, Paragraph, Plots, table
+from pytest_ttscale.results.report.mistakes import what_went_wrong
+from pytest_ttscale.results.runs import Json, difficulty_order, grouped
 
-_EXAMPLES = 6
-_CURVE_ROWS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 16, 20, 32, 50, 64, 100)
+#: The rows to show of a curve that is too long to show whole.
+_CURVE_ROWS = (1, 2, 3, 5, 10, 20, 50, 100)
 
 
 def findings(results: Json) -> Iterator[Block]:
@@ -26,10 +26,10 @@ def findings(results: Json) -> Iterator[Block]:
         yield from suite.difficulty()
         yield from suite.allocation()
         yield from suite.workings()
-        yield from suite.errors()
+        yield from what_went_wrong(suite.parts, suite.names)
 
 
-def reading(entry: Json) -> str:
+def _reading(entry: Json) -> str:
     """A comparison's conclusion in words."""
     if entry["conclusion"] != "unclear":
         return f"measurably {entry['conclusion']}"
@@ -48,22 +48,19 @@ def _level(difficulty: object) -> str:
     return "unlabelled" if difficulty is None else str(difficulty)
 
 
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {number:,}" for name, number in list(counts.items())[:8])
-
-
 class _Suite:
     def __init__(self, results: Json, name: str) -> None:
         self.name = name
-        self._results = results
-        self._names = remarks.run_names(results)
-        self._runs = self._own("runs")
-
-    def _own(self, part: str) -> list[Json]:
-        return [entry for entry in self._results[part] if entry["suite"] == self.name]
+        self.parts = {
+            part: [entry for entry in entries if entry["suite"] == name]
+            for part, entries in results.items()
+            if isinstance(entries, list)
+        }
+        self.names = remarks.run_names(results)
+        self._runs = self.parts["runs"]
 
     def _called(self, entry: Json) -> str:
-        return self._names[self.name, entry["model"], entry["strategy"]]
+        return self.names[self.name, entry["model"], entry["strategy"]]
 
     def overview(self) -> Block:
         return table(
@@ -85,14 +82,14 @@ class _Suite:
         )
 
     def comparisons(self) -> Iterator[Block]:
-        if entries := self._own("comparisons"):
+        if entries := self.parts["comparisons"]:
             yield Heading("Is the difference real?", 3)
             yield Paragraph(
                 "Each against its baseline, on the problems that both finished. Won and lost "
                 "count the problems that only one of the two solved."
             )
             yield self._compared(entries, ["tokens"])
-        if entries := self._own("across_models"):
+        if entries := self.parts["across_models"]:
             yield Heading("A weaker model with a strategy, or a stronger one without?", 3)
             yield Paragraph("Two models' tokens are not alike, so these go by cost and time.")
             yield self._compared(entries, ["cost", "seconds"])
@@ -104,8 +101,8 @@ class _Suite:
             relative = entry["relative_improvement"]
             rows.append(
                 {
-                    "Strategy": self._names[self.name, entry["model"], entry["candidate"]],
-                    "Against": self._names[self.name, entry["baseline_model"], entry["baseline"]],
+                    "Strategy": self.names[self.name, entry["model"], entry["candidate"]],
+                    "Against": self.names[self.name, entry["baseline_model"], entry["baseline"]],
                     "Problems": text.whole(entry["problems"]),
                     "Won/lost": f"{entry['wins']:,}/{entry['losses']:,}",
                     **_difference(entry),
@@ -113,13 +110,13 @@ class _Suite:
                     **{titles[unit]: text.times(entry["ratios"][unit]) for unit in units},
                     "p": text.p_value(entry["p_value"]),
                     "Corrected p": text.p_value(entry["p_adjusted"]),
-                    "Reading": reading(entry),
+                    "Reading": _reading(entry),
                 }
             )
         return table(rows, wordy=["Against", "Reading"])
 
     def equal_tokens(self) -> Iterator[Block]:
-        if not (entries := self._own("equal_tokens")):
+        if not (entries := self.parts["equal_tokens"]):
             return
         yield Heading("Would voting do as well with the same tokens?", 3)
         yield Paragraph(
@@ -150,7 +147,7 @@ class _Suite:
         yield table(rows, wordy=["Reading"])
 
     def scaling(self) -> Iterator[Block]:
-        if not (curves := self._own("scaling")):
+        if not (curves := self.parts["scaling"]):
             return
         yield Heading("How does accuracy grow with samples?", 3)
         yield Paragraph(
@@ -159,7 +156,9 @@ class _Suite:
         )
         yield Plots(self.name, "samples")
         for curve in curves:
-            points = [p for p in curve["points"][:-1] if p["n"] in _CURVE_ROWS]
+            points = curve["points"]
+            if len(points) > 10:
+                points = [*(p for p in points[:-1] if p["n"] in _CURVE_ROWS), points[-1]]
             title = f"Samples of {self._called(curve)}, {text.count(curve['problems'], 'problem')}"
             yield table(
                 [
@@ -170,7 +169,7 @@ class _Suite:
                         "Best-of-N": text.percent(point["bon"]),
                         "pass@n": text.percent(point["pass_at_k"]),
                     }
-                    for point in [*points, curve["points"][-1]]
+                    for point in points
                 ]
             )
 
@@ -200,7 +199,7 @@ class _Suite:
         yield table(rows)
 
     def allocation(self) -> Iterator[Block]:
-        if not (entries := self._own("allocations")):
+        if not (entries := self.parts["allocations"]):
             return
         yield Heading("Where should a budget go?", 3)
         yield Paragraph(
@@ -253,73 +252,10 @@ class _Suite:
             if (revision := run["revision"])
         ]
         routes = [
-            {"Routing": self._called(run), "Routes taken": _counts(run["routes"])}
+            {"Routing": self._called(run), "Routes taken": text.tally(run["routes"])}
             for run in self._runs
             if run["routes"]
         ]
         if searches or revisions or routes:
             yield Heading("Inside the strategies", 3)
         yield from (table(rows, ["Routes taken"]) for rows in (searches, revisions, routes) if rows)
-
-    def errors(self) -> Iterator[Block]:
-        yield Heading("What went wrong?", 3)
-        missed = [case for case in self._own("cases") if case["status"] != "correct"]
-        if not missed:
-            yield Paragraph("Nothing: every answer was right.")
-            return
-        rows = [
-            {
-                "Strategy": self._called(run),
-                "Wrong": text.whole(run["cases"] - run["errors"] - run["correct"]),
-                "Why": _counts(run["reasons"]),
-                "Errors": text.whole(run["errors"] or None),
-                "Cut-off replies": text.whole(run["cut_off"] or None),
-                "Fallbacks": text.whole(run["fallbacks"] or None),
-            }
-            for run in self._runs
-        ]
-        yield table(rows, wordy=["Why"])
-        if structures := self._own("structure"):
-            yield Paragraph(
-                "The problems that were tried more than once, by what the tries showed. These "
-                "kinds use the gold answers, and more tries move problems towards random."
-            )
-            rows = [
-                {
-                    "Kind": kind,
-                    "Meaning": meaning,
-                    **{f"With {s['model']}": text.whole(s["counts"][kind]) for s in structures},
-                }
-                for kind, meaning in KINDS.items()
-            ]
-            yield table(rows, wordy=["Meaning"])
-        yield Paragraph("Examples, the most common reasons first:")
-        rows = [
-            {
-                "Problem": text.one_line(case["problem"], 60),
-                "Strategy": self._names[run_key(case)],
-                "Reason": case["reason"] or "",
-                "Answer": Code(text.one_line(case["answer"] or "", 80)),
-                "Expected": Code(text.one_line(case["expected"] or "", 40)),
-                "Error": Code(text.one_line(case["error"] or "", 120)),
-            }
-            for case in _examples(missed)
-        ]
-        yield table(rows, wordy=list(rows[0]))
-
-
-def _examples(missed: Sequence[Json]) -> list[Json]:
-    """A few cases, with as many different reasons, strategies and problems as can be had."""
-    by_reason = grouped(missed, lambda case: case["reason"]).values()
-    queues = [
-        (turn, -len(alike), cases)
-        for alike in by_reason
-        for turn, cases in enumerate(grouped(alike, run_key).values())
-    ]
-    queues.sort(key=lambda queue: queue[:2])
-    chosen: dict[str, Json] = {}
-    for *_, cases in (queues * _EXAMPLES)[: 4 * _EXAMPLES]:
-        case = next((case for case in cases if case["problem"] not in chosen), None)
-        if case and len(chosen) < _EXAMPLES:
-            chosen[case["problem"]] = case
-    return list(chosen.values())

@@ -60,8 +60,8 @@ def method(results: Json) -> Iterator[Block]:
         steps += [
             "Differences are paired on the problems that both sides finished, with a 95% "
             "Bonett-Price interval and an exact McNemar test. A difference is measurable when its "
-            "p-value, Holm-corrected for the comparisons in its table, is below 0.05. Intervals "
-            "are not corrected.",
+            "p-value, Holm-corrected for the number of comparisons, is below 0.05. Intervals are "
+            "not corrected.",
             "The recommendation is the cheapest configuration that is not measurably worse than "
             "the most accurate. It is not settled while a loss of 5 points cannot be ruled out.",
         ]

@@ -311,7 +311,9 @@ byId("filters").oninput = (event) => {
 };
 byId("previous").onclick = () => showPage(page - 1);
 byId("next").onclick = () => showPage(page + 1);
-byId("case").onclick = (event) => event.target === byId("case") && byId("case").close();
+byId("case").onclick = (event) => {
+  if (event.target === byId("case")) byId("case").close();
+};
 offer(filters.suite, [...suites.keys()]);
 offer(filters.outcome, Object.keys(OUTCOMES));
 chooseSuite();

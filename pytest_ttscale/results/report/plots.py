@@ -8,6 +8,8 @@ from typing import NamedTuple
 from pytest_ttscale.results import remarks, text
 from pytest_ttscale.results.runs import UNIT_NAMES, Json, grouped, label, run_key
 
+#: The mark of each model. With more models than this, each point names its own.
+SHAPES = "●■◆▲"
 _MEANS = {"tokens": "avg_tokens", "cost": "avg_cost", "seconds": "avg_time"}
 
 
@@ -17,6 +19,7 @@ class Point(NamedTuple):
     y: float
     interval: Sequence[float]
     method: str
+    model: str
     #: Whether it may be on the Pareto front: an oracle or a tiny run may not.
     counts: bool
 
@@ -72,16 +75,37 @@ def plots(results: Json) -> Iterator[Plot]:
             yield Plot(suite, "samples", title, [], lines)
 
 
+def _shortened(name: str) -> str:
+    # Long names, as of a sweep, often differ only at the end.
+    name = text.one_line(name)
+    return name if len(name) <= 32 else f"{name[:17]}...{name[-12:]}"
+
+
 def _spending(verdict: Json, unit: str, runs: list[Json], curves: list[Json]) -> Plot | None:
     measure = _MEANS[unit]
     models = {run["model"] for run in runs}
+    widest = max((run["cases"] - run["errors"] for run in runs), default=0)
+
+    def name(run: Json) -> str:
+        # A plot may be shown without its report, so it says itself where coverage differs.
+        graded = run["cases"] - run["errors"]
+        size = f", {text.count(graded, 'problem')}" if graded < 0.9 * widest else ""
+        strategy = _shortened(run["strategy"]) + size
+        return label(
+            _shortened(run["model"]),
+            strategy,
+            with_model=len(models) > len(SHAPES),
+            oracle=run["oracle"],
+        )
+
     points = [
         Point(
-            label(run["model"], run["strategy"], with_model=len(models) > 1, oracle=run["oracle"]),
+            name(run),
             run[measure],
             run["accuracy"],
             run["interval"],
             run["method"],
+            text.one_line(run["model"]),
             all(run_key(run)[1:] != (o["model"], o["strategy"]) for o in verdict["left_out"]),
         )
         for run in runs
@@ -90,7 +114,6 @@ def _spending(verdict: Json, unit: str, runs: list[Json], curves: list[Json]) ->
     if len(points) < 2 or not any(point.x for point in points):
         return None
     # The voting curve is a fair backdrop only where it covers as many problems as the widest run.
-    widest = max(run["cases"] - run["errors"] for run in runs)
     voting = {run_key(run) for run in runs if run["method"] == "vote" and unit == "tokens"}
     lines = [
         Line("voting at each n", "vote", [(p[measure], p["vote"]) for p in curve["points"]])
