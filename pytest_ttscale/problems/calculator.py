@@ -12,11 +12,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from pytest_ttscale.problems.expressions import Token, evaluate, parse
-from pytest_ttscale.problems.notation import plain
+from pytest_ttscale.problems.notation import LIST_MARKER, plain
 from pytest_ttscale.problems.numerals import CURRENCY, UNSIGNED, canonical, value_of
 from pytest_ttscale.problems.replies import MAX_LINE
 
-LIST_MARKER = re.compile(r"^(?:[-*•>#]+ )?(?:step ?\d+ ?[-:.)]|\d+[.)] )?", re.IGNORECASE)
 _IN_SIGNS = [
     (re.compile(pattern, re.IGNORECASE), sign)
     for pattern, sign in [

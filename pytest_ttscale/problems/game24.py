@@ -8,7 +8,7 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
 
-from pytest_ttscale.core import Check, Problem, ProblemError, Score, Task, is_cut_off
+from pytest_ttscale.core import Check, Problem, ProblemError, Score, is_cut_off
 from pytest_ttscale.problems.expressions import Expression, evaluate, operands, written
 from pytest_ttscale.problems.game24_rules import (
     TARGET,
@@ -23,10 +23,10 @@ from pytest_ttscale.problems.game24_rules import (
     take,
 )
 from pytest_ttscale.problems.numerals import canonical
-from pytest_ttscale.problems.replies import MAX_LINE, marks, spoken
+from pytest_ttscale.problems.replies import MAX_LINE, MarkedTask, marks, spoken
 
 
-class Game24Task(Task):
+class Game24Task(MarkedTask):
     kind = "game24"
     check_is_grader = True
 
@@ -86,9 +86,6 @@ class Game24Task(Task):
             for answer, tree in zip(answers, trees, strict=True)
         ]
 
-    def concludes(self, step: str) -> bool:
-        return any(marks(step))
-
     def broken_rule(self, steps: Sequence[str]) -> str | None:
         if not steps:
             return None
@@ -111,12 +108,12 @@ class Game24Task(Task):
 
     def state(self, steps: Sequence[str]) -> Hashable:
         if steps and self.concludes(steps[-1]):
-            return f"answer: {self.extract(_joined(steps))}"
+            return "answer: " + (self.extract("\n".join(steps)) or "none")
         return f"left: {listed(self._left(steps))}"
 
     def oracle(self, steps: Sequence[str]) -> float:
         if steps and self.concludes(steps[-1]):
-            return float(self.check(self.extract(_joined(steps)) or "").score)
+            return float(self.check(self.extract("\n".join(steps)) or "").score)
         left = self._hand
         try:
             for step in steps:
@@ -124,10 +121,6 @@ class Game24Task(Task):
         except BrokenRule:
             return 0.0
         return float(solvable(left))
-
-
-def _joined(steps: Sequence[str]) -> str:
-    return "\n".join(steps)
 
 
 def _normal_form(calculation: str) -> str:

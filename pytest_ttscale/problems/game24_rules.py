@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
-from pytest_ttscale.problems.calculator import LIST_MARKER
 from pytest_ttscale.problems.expressions import (
     Expression,
     Operation,
@@ -19,7 +18,7 @@ from pytest_ttscale.problems.expressions import (
     parse,
     written,
 )
-from pytest_ttscale.problems.notation import plain
+from pytest_ttscale.problems.notation import LIST_MARKER, plain
 from pytest_ttscale.problems.numerals import canonical
 from pytest_ttscale.problems.replies import MAX_LINE
 
@@ -53,7 +52,7 @@ def calculations(text: str) -> Iterator[str]:
     """The stretches of a line that combine numbers, whether or not they are well formed."""
     for run in _RUN.findall(text):
         run = run.rstrip("( ").lstrip(") ")  # the brackets of remarks beside it
-        if re.search(r"\d.*[-+*/^(].*\d|\d\)+ ?\d", run):
+        if re.match(r"\D*\d[^-+*/^(]*[-+*/^(]\D*\d", run):
             yield run
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from pytest_ttscale.core import MissingData, Problem, ProblemError
 from pytest_ttscale.problems.arguments import checked_limit, checked_question
 from pytest_ttscale.problems.hub import DataUnavailable, benchmark_rows
-from pytest_ttscale.problems.math import MathProblem, MathTask, exact_answer
+from pytest_ttscale.problems.math import MathTask, exact_answer
+from pytest_ttscale.problems.replies import ExactProblem
 
 
 def gsm8k(split: str = "test", limit: int | None = None) -> list[Problem]:
@@ -32,4 +33,4 @@ def _problem(id: str, row: dict[str, Any]) -> Problem:
     except ProblemError as error:
         raise ProblemError(f"{id}: {error}. Check your copy of the data") from None
     steps = len(task.steps(solution)) or None
-    return MathProblem(task, id=id, expected=expected, difficulty=steps, benchmark=True)
+    return ExactProblem(task, id=id, expected=expected, difficulty=steps, benchmark=True)

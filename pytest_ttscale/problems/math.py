@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 
-from pytest_ttscale.core import Problem, ProblemError, Score, Task
+from pytest_ttscale.core import Problem, ProblemError, Task
 from pytest_ttscale.problems.arguments import checked_question
 from pytest_ttscale.problems.calculator import false_arithmetic
 from pytest_ttscale.problems.math_answers import final_number, states_answer
 from pytest_ttscale.problems.notation import plain
 from pytest_ttscale.problems.numerals import MAX_DIGITS, NUMBER, canonical
-from pytest_ttscale.problems.replies import marks
+from pytest_ttscale.problems.replies import ExactProblem, marks
 
 
 class MathTask(Task):
@@ -30,14 +30,6 @@ class MathTask(Task):
         return false_arithmetic(steps[-1]) if steps else None
 
 
-class MathProblem(Problem):
-    def grade(self, answer: str) -> Score:
-        number = self.task.extract(answer)
-        if number is None:
-            return Score(False, "no_answer")
-        return Score(True) if number == self.expected else Score(False, "mismatch")
-
-
 def math_problem(
     question: str,
     answer: int | float | Fraction | Decimal | str,
@@ -51,7 +43,7 @@ def math_problem(
     True
     """
     task = MathTask(checked_question(question))
-    return MathProblem(task, id=id, expected=exact_answer(answer), difficulty=difficulty)
+    return ExactProblem(task, id=id, expected=exact_answer(answer), difficulty=difficulty)
 
 
 def exact_answer(answer: object) -> str:

@@ -8,23 +8,38 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from pytest_ttscale.core import is_cut_off
-from pytest_ttscale.problems.notation import plain
+from pytest_ttscale.problems.notation import LIST_MARKER, plain
 from pytest_ttscale.problems.numerals import NUMBER, value_of, with_digits
-from pytest_ttscale.problems.replies import CHECKING, MAX_LINE, Mark, marks, sentences, spoken
+from pytest_ttscale.problems.replies import MAX_LINE, Mark, marks, sentences, spoken
 
-_GUESS = r"(?:maybe|perhaps|possibly|about|around|even|it is|it could be)"
+_GUESS = (
+    r"(?:maybe|perhaps|possibly|about|around|even|(?:but )?it (?:could|might|may) (?:also )?be)"
+)
 _NUMBER_NEXT = re.compile(
     r"\W*(?:(?:about|approximately|around|roughly|exactly|therefore|thus|then|indeed|actually|still"
     r"|also|just|simply|either|between|probably|likely|"
     r"equal to|negative|minus|Rs|USD|EUR|[a-z] =)\W+)*\d|(?:that|not)\b.*\d",
     re.IGNORECASE,
 )
-_WORKING = re.compile(r".*=|\d+[.)] |(?:step|first|let|to )", re.IGNORECASE)
-_EXPLANATION = re.compile(r"\b(?:because|since|which|where|as(?! (?:many|much)))\b|;| - (?=[a-z])")
-_ASIDE = re.compile(r"(?<![-+*/] )(?<![-+*/])\((?!or\b|-?\$?[\d.,]+\))[^()]*\)(?! ?[-+*/=])")
+_WORKING = re.compile(r".*[-+*/x].*=|\d+[.)] |(?:step|first|let|to)\b", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(r"\b(?:check|verif|confirm|explanation)", re.IGNORECASE)
+_CHECKING = re.compile(r"(?:I (?:have )?|to |let(?:'s| us| me) )?(?:double.)?(?:check|verif)", re.I)
+_REFUSAL = re.compile(r"\b(?:no|not|none|cannot|can't|unknown|impossible|n/a)\b", re.IGNORECASE)
+# These also label steps, so they count only where nothing is worked out or concluded after them.
+_RESULT_LINE = re.compile(r"^(?:A|(?i:result(?:ado|at)?|résultat|ergebnis)):(.*\d.*)$", re.M)
+_GOES_ON = re.compile(r"[=:]|\b(?:so|then|thus|hence|therefore|total|left|now)\b", re.IGNORECASE)
+_SUBORDINATE = re.compile(r"(?:if|to|when|since|after|given|with|for)\b", re.IGNORECASE)
+_NEW_CLAUSE = re.compile(r"[,:]|\b(?:that|who|when|if|and|each|so)\b")
+_EXPLANATION = re.compile(r"\b(?:because|since|which|where|as(?! (?:many|much)))\b|; \D| - [a-z]")
+_ASIDE = re.compile(
+    r"(?<![-+*/] )(?<![-+*/])\((?!or\b|maybe|perhaps|-?\$?[\d.,]+\))[^()]*\)(?! ?[-+*/=])"
+)
 _RESULT_SIGN = re.compile(r"=|≈|→|->")
-_ALTERNATIVE = re.compile(rf".*(?:\b(?:or|или|oder|ou)\b|或者?|, (?={_GUESS})) ?(?:{_GUESS} )*")
-_LIST_OR_RANGE = re.compile(r"[%$]?(?:,? and |, | to | ?[/~] ?)")
+_ALTERNATIVE = re.compile(
+    rf".*(?:\b(?:or|или|oder|ou)\b|或者?|(?:, |\()(?={_GUESS})) ?(?:(?:{_GUESS}|it is) )*", re.I
+)
+_LIST_OR_RANGE = re.compile(r"[%$]?(?:,? and |[,;] | to | ?[/~|] ?)")
+_FIRST_OF_TWO_UNITS = re.compile(r" ?(?:hours?|minutes?|feet|foot|years?|pounds?),? (?:and )?")
 _OPERATOR = re.compile(r"[%)]* ?(?:[-+*/^±]|x(?= ?\d)) ?\(*")
 # What makes a number part of something else: 2^10, 2π, 3\sqrt{2}, 3:45, 2x + 1.
 _ENTANGLED_AFTER = re.compile(r"\^| ?(?:[π√]|\\(?:sqrt|pi)|pi\b)|\.?\\overline|[xy]\b|\+[A-Za-z]")
@@ -77,19 +92,20 @@ def _heads_the_working(mark: Mark, text: str, cut_off: bool) -> bool:
     if mark.style == "box":
         return False
     line = with_digits(plain(mark.text))
-    rest = CHECKING.split(text[mark.end :], maxsplit=1)[0]
+    rest = _AFTERTHOUGHT.split(text[mark.end :], maxsplit=1)[0]
     if not NUMBER.search(line):
-        return bool(re.search(r"\d", rest))
+        return bool(re.search(r"\d", rest)) and not _REFUSAL.search(line)
     opening = "=" not in text[: mark.start] and bool(_WORKING.match(line))
     return opening and (cut_off or "=" in " ".join([*sentences(line)[1:], rest]))
 
 
 def _marked_number(marked: str, question: str) -> Fraction | None:
-    text = re.sub(r"(?<=\d) / (?=\d)", "/", _plain_hours(marked))
+    text = re.sub(r"(?<=\d) / (?=\d)", "/", _plain_amounts(marked))
     if not NUMBER.search(text):
         text = with_digits(text)
-    # Only one sentence is the answer, but a next one that starts with "Or" is a hedge.
-    parts = sentences(re.sub(r"[.?] Or\b", " or", text))
+    text = re.sub(r"(?<= or )[a-z -]+\W*$", lambda other: with_digits(other[0]), text)
+    # Only one sentence is the answer, unless the next offers another.
+    parts = sentences(re.sub(r"[.?] Or\b|\?(?= \d)", " or", text))
     sentence = next((part for part in parts if NUMBER.search(part)), "")
     mentions = _mentions(_shortened(sentence, _without_asides, _without_explanation, _result_side))
     candidates = [one for one in mentions if not one.denied]
@@ -103,6 +119,7 @@ def _marked_number(marked: str, question: str) -> Fraction | None:
         lambda one: not leads or one is mentions[0] or _completes_subject(one, mentions),
         lambda one: one.value not in givens,
         lambda one: not _CIRCUMSTANCE.search(one.before),
+        lambda one: one is not mentions[0] or not _SUBORDINATE.match(one.before),
         _is_predicate,
     )[0]
     return chosen.value if _stands_alone(chosen, mentions, _joins_marked) else None
@@ -113,12 +130,25 @@ def _last_number(text: str, question: str) -> Fraction | None:
         words = with_digits(plain(text)).rstrip(".!") if len(text) <= MAX_LINE else ""
         return value_of(number) if (number := NUMBER.fullmatch(words)) else None
     end = through_digit.end()
-    lines = text[max(0, end - MAX_LINE) : end + 100].split("\n")
-    for line in reversed(lines):
-        for sentence in reversed(sentences(_plain_hours(line))):
-            if NUMBER.search(sentence):
-                return _last_in(sentence, _bold_values(line), _values(question))
-    return None
+    ending = text[max(0, end - MAX_LINE) : end + 100]
+    for result in _RESULT_LINE.finditer(ending):
+        if not _GOES_ON.search(ending, result.end()):
+            return _marked_number(result[1], question)
+    found = [
+        (sentence, line)
+        for number, line in enumerate(ending.split("\n"))
+        for sentence in sentences(_without_numbering(_plain_amounts(line), first=number == 0))
+        if NUMBER.search(sentence)
+    ]
+    if not found:
+        return None
+    sentence, line = ([one for one in found if not _CHECKING.match(one[0])] or found)[-1]
+    return _last_in(sentence, _bold_values(line), _values(question))
+
+
+def _without_numbering(line: str, *, first: bool) -> str:
+    """A reply that starts with "18. That is all" starts with its answer, not with a list."""
+    return line if first else LIST_MARKER.sub("", line).strip()
 
 
 def _last_in(
@@ -134,9 +164,10 @@ def _last_in(
     return chosen.value if _stands_alone(chosen, mentions, _ALTERNATIVE.fullmatch) else None
 
 
-def _plain_hours(text: str) -> str:
-    """Plain text in which a time on the hour is a number."""
-    return re.sub(r"(?<=\d):00\b", "", plain(text))
+def _plain_amounts(text: str) -> str:
+    """Plain text in which a time on the hour, or dollars and cents, make one number."""
+    text = re.sub(r"(?<=\d):00\b", "", plain(text))
+    return re.sub(r"(?<=\d) dollars? (?:and )?(\d\d?) cents?", lambda m: f".{m[1]:0>2}", text)
 
 
 def _mentions(sentence: str) -> list[_Mention]:
@@ -164,8 +195,8 @@ def _narrow(mentions: list[_Mention], *preferences: Callable[[_Mention], bool]) 
 
 def _completes_subject(mention: _Mention, mentions: list[_Mention]) -> bool:
     """Whether this is the 12 in "3 pens cost 12"."""
-    second = len(mentions) > 1 and mention is mentions[1]
-    return second and _is_predicate(mention) and bool(re.fullmatch(r"[\w% ]+", mention.before))
+    subject = "".join(one.before for one in mentions[1:])
+    return mention is mentions[-1] and _is_predicate(mention) and not _NEW_CLAUSE.search(subject)
 
 
 def _is_predicate(mention: _Mention) -> bool:
@@ -203,7 +234,8 @@ def _is_sum(text: str) -> bool:
 
 
 def _joins_marked(gap: str) -> bool:
-    return any(joint.fullmatch(gap) for joint in (_ALTERNATIVE, _LIST_OR_RANGE, _OPERATOR))
+    joints = (_ALTERNATIVE, _LIST_OR_RANGE, _OPERATOR, _FIRST_OF_TWO_UNITS)
+    return any(joint.fullmatch(gap) for joint in joints)
 
 
 def _stands_alone(

@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 
+#: A bullet or a step's number, at the start of a plain line.
+LIST_MARKER = re.compile(r"^(?:[-*•>#]+ )?(?:step ?\d+ ?[-:.)]|\d+[.)] )?", re.IGNORECASE)
+
 _SIGNS = str.maketrans(
     {
         **dict.fromkeys("−–‐‑﹣", "-"),
@@ -26,7 +29,8 @@ _MARKUP = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"<<[^<>\n]*>>", ""),  # GSM8K's calculator notes
-        (r"</?(?:b|strong|em|i|u|p|br|code)/?>", ""),
+        (r"</?(?:b|strong|em|i|u|p|br|code|number|letter|expression)/?>", ""),
+        (r"^<([^<>]+)>", r"\1"),  # the brackets of "Answer: <number>", taken literally
         (r"\{,\}", ","),
         (r"\\!", ""),
         (r"\\[,;: ]|\\q?quad|\\\\|&(?= ?=)", " "),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_ttscale.core import is_cut_off, without_thinking
+from pytest_ttscale.core import Problem, Score, Task, is_cut_off, without_thinking
 
 #: A longer reply gives no answer.
 MAX_REPLY = 4_000_000
@@ -18,11 +18,13 @@ _MAX_MARKS = 50
 
 _LABEL = r"""(?:
     (?<![^\W_])(?:answer|final[ ]result|respuesta|r[ée]ponse|antwort|resposta|risposta|antwoord
-        |odpowiedź|odpověď|ответ|відповідь|svar|cevap|jawaban|jibu|đáp[ ]án|उत्तर|الجواب|الإجابة)
+        |odpowiedź|odpověď|ответ|відповідь|svar|vastaus|válasz|răspuns|odgovor|απάντηση|cevap
+        |jawab(?:an)?|jibu|đáp[ ]án|उत्तर|الجواب|الإجابة)
     |答案|答え|答|정답|답)(?:[ ]finale?)?"""
 _MARK = re.compile(
     rf"""
-    (?P<box>\\(?:boxed|fbox)[ ]?\{{)
+    (?=[\\<\#答정답]|(?<![a-z])[^\W\d])  # only a short cut past places where no mark begins
+    (?:(?P<box>\\?(?:boxed|fbox)[ ]?\{{)
     |(?P<tag><answer>)
     |(?P<hashes>(?<!\#)\#{{4}}(?!\#))
     |(?P<phrase>
@@ -32,18 +34,20 @@ _MARK = re.compile(
           |答案[是为為]|答えは|정답은
         )[*_]{{0,2}}[ ]?[:：]?)
     |(?P<label>{_LABEL}[*_"'}}]{{0,3}}
-        (?:(?:[ ]\([^()\n]{{1,30}}\))?[*_]{{0,2}}[ ]{{0,2}}[:：=]|[ ][-–—][ ]))
-    |(?P<heading>^[ #*_]{{0,8}}(?:final[ ])?{_LABEL}[*_]{{0,3}}(?=[ \r]{{0,3}}$|[ ]\$?\d+\.?$))
+        (?:(?:[ ]\([^()\n]{{1,30}}\))?[*_]{{0,2}}[ ]{{0,2}}[:：=]|[ ](?:[-–—→]|->)[ ]))
+    |(?P<heading>{_LABEL}[*_]{{0,3}}(?=[ \r]{{0,3}}$|[ ]\$?\d+\.?$)))
     """,
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
-#: Words with which a model turns from solving to checking.
-CHECKING = re.compile(r"\b(?:check|verif|confirm)", re.IGNORECASE)
-_CHECKING_IT = re.compile(CHECKING.pattern + r"\w* (?:the|our|my|this|that) (?:final )?$", re.I)
+_CHECKING_IT = re.compile(r"(?:check|verif|confirm)\w* (?:the|our|my|this) (?:final )?$", re.I)
+_BARE = re.compile(r"[\W_]*(?:final )?", re.IGNORECASE)
 # After `####`, anything but a number and its unit is a Markdown heading.
 _NUMBER_ALONE = re.compile(r"[-−*\\($€£ ]*(?:[dt]?frac\{|\.)?\d(?!\d*[.)] +[^\W\d])[^:]*")
 _FIRST_LINE = re.compile(r"(?:\s|[*_]{1,3}(?=\s)|```\w*|\\\[|\$\$|\})*([^\n]*)")
-_PLACEHOLDER = re.compile(r"[\W_]*(?:[<\[][a-z ]*(?:number|letter|answer|expression)[>\]].*)?")
+_PLACEHOLDER = re.compile(
+    r"[\W_]*(?:[<\[][a-z ]*(?:number|letter|answer|expression)[>\]]\W*(?:24)?)?"
+)
+_JSON_VALUE = re.compile(r'"([^"]+)"|([-+.\w]+)[,}]')
 _SENTENCE_END = re.compile(r"[.!?][*_)]*\s+(?=[^\sa-z])|[。！]")
 
 Style = Literal["label", "phrase", "box"]
@@ -58,6 +62,25 @@ class Mark:
     #: Where the mark begins and its text ends, in `spoken(reply)`.
     start: int
     end: int
+    #: Whether the label stands alone, with its text on the lines below.
+    below: bool = False
+
+
+class MarkedTask(Task):
+    """A task whose solutions end at a marked answer."""
+
+    def concludes(self, step: str) -> bool:
+        return any(marks(step))
+
+
+class ExactProblem(Problem):
+    """A problem with one right answer, which is `expected` in the task's normal form."""
+
+    def grade(self, answer: str) -> Score:
+        given = self.task.extract(answer)
+        if given is None:
+            return Score(False, "no_answer")
+        return Score(True) if given == self.expected else Score(False, "mismatch")
 
 
 def spoken(reply: str) -> str:
@@ -69,7 +92,8 @@ def marks(reply: str) -> Iterator[Mark]:
     """The marked answers, last first, without any that the token cap may have cut short."""
     text = spoken(reply)
     for found in reversed(deque(_MARK.finditer(text), maxlen=_MAX_MARKS)):
-        if _CHECKING_IT.search(text[max(0, found.start() - 40) : found.start()]):
+        before = text[max(0, found.start() - 40) : found.start()].rpartition("\n")[2]
+        if _CHECKING_IT.search(before) or (found["heading"] and not _BARE.fullmatch(before)):
             continue
         if found.lastgroup in ("box", "tag"):
             mark = _enclosed(text, found)
@@ -113,7 +137,10 @@ def _rest_of_line(text: str, found: re.Match[str], cut_off: bool) -> Mark | None
     if line.end() == len(window) and (cut_off or len(window) == MAX_LINE):
         *finished, _ = sentences(content)
         content = finished[0] if finished else ""
+    if '"' in found[0] and (value := _JSON_VALUE.match(content)):
+        content = value[1] or value[2]
     if found["hashes"] and not _NUMBER_ALONE.fullmatch(content):
         return None
     style: Style = "phrase" if found["phrase"] else "label"
-    return Mark(style, content.strip(), found.start(), found.end() + line.start(1) + len(content))
+    end = found.end() + line.start(1) + len(content)
+    return Mark(style, content.strip(), found.start(), end, "\n" in window[: line.start(1)])
