@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -99,6 +100,34 @@ def test_one_worker_downloads_for_all(tmp_path):
     assert [problem.expected for problem in gsm8k()] == answers
 
 
+@contextlib.contextmanager
+def hub(handler):
+    """The environment in which a loopback server stands in for the hub."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield {
+                "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+                "HF_HUB_OFFLINE": "0",
+                "NO_PROXY": "127.0.0.1",
+                "PYTEST_XDIST_TESTRUNUID": "first",
+            }
+        finally:
+            server.shutdown()
+
+
+def test_a_hub_that_refuses():
+    class Refuses(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403)
+
+        do_HEAD = do_GET
+
+    with hub(Refuses) as run:
+        [(_, [advice])] = workers(1, **run)
+    assert "does not serve it to this machine" in advice
+
+
 def test_a_dead_hub_is_asked_once_a_run():
     asked = []
 
@@ -107,16 +136,8 @@ def test_a_dead_hub_is_asked_once_a_run():
             asked.append(self.path)
             self.rfile.read()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hangs) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        run = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HUB_OFFLINE": "0",
-            "NO_PROXY": "127.0.0.1",
-            "PYTEST_XDIST_TESTRUNUID": "first",
-        }
+    with hub(Hangs) as run:
         results = workers(2, **run) + workers(1, **run)
-        server.shutdown()
     [advice] = {found[0] for _, found in results}
     assert "cannot be reached" in advice
     assert [imported for imported, _ in results] == [False, True, False]

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -109,7 +110,9 @@ def _download(hub_name: str, config: str | None, split: str, cache: Path) -> str
     except Exception as error:  # datasets and the libraries under it raise many unrelated types
         if offline and isinstance(error, ConnectionError):
             return "the Hugging Face Hub cannot be reached"
-        return " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".")
+        if type(error) is FileNotFoundError:  # its subclasses say more, as of a gated data set
+            return "the Hugging Face Hub does not serve it to this machine"
+        return textwrap.shorten(f"{type(error).__name__}: {error}", 300).rstrip(".")
     return None
 
 
