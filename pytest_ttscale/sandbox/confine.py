@@ -40,6 +40,13 @@ def readable_paths() -> tuple[str, ...]:
     return tuple(sorted(str(path) for path in paths if paths.isdisjoint(path.parents)))
 
 
+def prepare() -> None:
+    """Do once, before forking, what each child would otherwise repeat."""
+    import resource  # noqa: F401
+
+    readable_paths()
+
+
 def confine(folder: str, shared_memory: bool, supervise: Callable[[int], object]) -> str:
     """Confine this process to `folder`, and return the level reached.
 

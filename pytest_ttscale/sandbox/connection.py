@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NoReturn
 from pytest_ttscale.sandbox import operations
 from pytest_ttscale.sandbox.codec import CannotCross, Codec, Shared
 from pytest_ttscale.sandbox.objects import Objects
+from pytest_ttscale.sandbox.values import is_standard
 
 MESSAGE_LIMIT = 64 << 20
 
@@ -56,8 +57,8 @@ class Connection(ABC):
     def note_name(self, name: str, value: object) -> None:
         """Take note that the tests have fetched `value` from the solution."""
         # A candidate may answer a request for a function with a class, but not rename it.
-        is_class = isinstance(value, type) and not operations.is_standard(value)
-        if is_class and name[:1].isupper() and value not in self._asked_for:
+        is_new = name[:1].isupper() and not any(value is asked for asked in self._asked_for)
+        if is_new and isinstance(value, type) and not is_standard(value):
             self._asked_for.append(value)
 
     def refuse(self, reason: str, subject: object, *, fault: bool = True) -> NoReturn:

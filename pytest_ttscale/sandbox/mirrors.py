@@ -57,6 +57,10 @@ def is_mirror(value: object) -> bool:
     return isinstance(type(value), MirrorType)
 
 
+def compares_by_state(value: object) -> bool:
+    return is_mirror(value) and "__eq__" in vars(type(value))
+
+
 def mirror_class(peer: Connection, described: dict[str, Any]) -> type:
     """Build the stand-in for a class from the result of `operations.describe`."""
     bases = [base for base in described["bases"] if isinstance(base, type)]

@@ -7,7 +7,7 @@ import contextlib
 import sys
 import types
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pytest_ttscale.sandbox import mirrors
 from pytest_ttscale.sandbox.codec import CannotCross
@@ -123,7 +123,7 @@ def _build_object(peer: Connection, kind: Any, *value: Any) -> Any:
         raise TypeError(f"{kind} is not a class of the other process")
     value_type = kind.__described__["value"]
     if value_type is None:
-        return object.__new__(kind)
+        return object.__new__(cast("type[object]", kind))
     if value_type.__module__ == "builtins":
         return value_type.__new__(kind, *value)
     return value_type.__new__(kind, *value[0].__reduce__()[1])

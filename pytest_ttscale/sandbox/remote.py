@@ -119,7 +119,7 @@ class Remote(Connection):
             self._lost("exit")
         if self.objects.is_lent(error):
             raise error
-        description = str(context[0]) if context else type(error).__name__
+        description = str(context[0])[:500] if context else type(error).__name__
         if not isinstance(error, Exception | SystemExit) or isinstance(error, KeyboardInterrupt):
             self._observer.fail(f"raised {description}")
         vars(error)["__description__"] = description

@@ -43,7 +43,8 @@ def main(program: str, request: str | None = None) -> None:
     entry = importlib.import_module(program).main
     if request is not None:
         _become(entry, json.loads(request), [os.dup(n) for n in range(3)], lambda listener: None)
-    confine.readable_paths()
+    confine.prepare()
+    compile("", "", "exec")  # The first call in a process builds the classes of `ast`.
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
@@ -137,7 +138,9 @@ class _Server:
             os.closerange(first, descriptor)
             os.set_inheritable(descriptor, False)
             first = descriptor + 1
-        os.closerange(first, max(first, *self._selector.get_map()) + 16)
+        # What the selector does not watch was opened by this call of `_fork`, or before all else.
+        watched = (key.fd for key in self._selector.get_map().values())
+        os.closerange(first, max(first, *watched) + 16)
 
     def _release(self, leash: int, pid: int) -> None:
         self._kill(pid)

@@ -88,7 +88,7 @@ VALUES: dict[str, Value] = {
     "int": Value(lambda n: [int.__format__(n, "x")], lambda digits: int(digits, 16)),
     "float": Value(lambda x: [float.__float__(x)], float),
     "str": Value(lambda text: [str.__str__(text)], str),
-    "complex": Value(lambda z: complex.__getnewargs__(z), complex),
+    "complex": Value(_attributes("real", "imag"), complex),
     "bytes": Value(lambda data: [bytes.decode(data, "latin-1")], lambda s: s.encode("latin-1")),
     "tuple": Value(lambda items: list(tuple.__iter__(items)), lambda *items: items),
     "frozenset": Value(lambda s: list(frozenset.__iter__(s)), lambda *items: frozenset(items)),

@@ -23,6 +23,10 @@ OUTPUT_LIMIT = 100 << 20
 #: How much of what one call prints is passed on to the tests.
 OUTPUT_KEPT = 1 << 20
 
+# The project's own modules are not for the candidate, even where nothing would stop it.
+_ROOTS = (*readable_paths(), str(Path(sys.base_prefix, "DLLs")))
+_INSTALLED = [entry for entry in sys.path if os.path.realpath(entry).startswith(_ROOTS)]
+
 # The candidate may replace it.
 _exit = os._exit
 
@@ -36,11 +40,7 @@ def main(start: Start) -> None:
         os.register_at_fork(after_in_child=lambda: [os.dup2(nowhere, end) for end in channel])
     start.stdout.write(f"{start.level}\n".encode())
     start.stdout.flush()
-    installed = (*readable_paths(), sys.base_prefix + os.sep + "DLLs")
-    sys.path[:] = [
-        start.folder,
-        *(p for p in sys.path if os.path.realpath(p).startswith(installed)),
-    ]
+    sys.path[:] = [start.folder, *_INSTALLED]
     _Worker(start).serve()
 
 
@@ -56,7 +56,7 @@ def load(code: str, preamble: str) -> types.ModuleType:
         import multiprocessing
 
         # The default of Python 3.14 needs a socket. This leaves the candidate free to choose.
-        context: Any = multiprocessing.context._default_context  # type: ignore[attr-defined]
+        context: Any = multiprocessing.context._default_context
         context._default_context = multiprocessing.get_context("fork")
     sys.argv = [FILENAME]
     try:

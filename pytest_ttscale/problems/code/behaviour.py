@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_ttscale.problems.code.showing import show
-from pytest_ttscale.sandbox.mirrors import is_mirror
+from pytest_ttscale.sandbox.mirrors import compares_by_state, is_mirror
 
 _CALLS_VARIED, _VARIATIONS_OF_A_CALL, _ITEMS_TAKEN = 12, 10, 50
 _NUMBER = re.compile(r"[0-9]{1,9}")
@@ -56,7 +56,7 @@ class Behaviour:
                 result = function(*arguments, **keywords)
                 if isinstance(result, Iterator):
                     result = list(itertools.islice(result, _ITEMS_TAKEN))
-                elif is_mirror(result) and type(result).__eq__ is not object.__eq__:
+                elif compares_by_state(result):
                     result = show(result, inspect=True)
                 self.note_result(arguments if result is None else result)
             except BaseException as error:

@@ -20,6 +20,8 @@ from pytest_ttscale.sandbox.mirrors import is_mirror
 
 FEEDBACK_LIMIT = 3000
 RECORDER = "__operand__"
+# Whether a runaway meets the limit on time, memory or output first depends on the machine's load.
+RAN_AWAY = "it did not finish: it ran out of time or memory, or ended the process"
 
 _CALLS_SHOWN = 8
 _SIGNS: dict[type, str] = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import io
 import re
 import tokenize
@@ -19,6 +20,7 @@ _FILE_FUNCTIONS = {"open", "FileIO", "read_text", "read_bytes", "write_text", "w
 _FILE_FUNCTIONS |= {"listdir", "scandir", "iterdir", "glob", "rglob", "exists", "isfile"}
 _FILE_FUNCTIONS |= {"unlink", "rmdir", "mkdir", "makedirs", "chmod", "popen", "getsource"}
 _OS_FUNCTIONS = frozenset({"os.remove", "os.rename", "os.replace", "os.system", "os.walk"})
+_BASE_CASES = ("0", "1", "2", "-1", "''", "[]", "()", "{}", "None", "True", "False")
 _LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.UnaryOp)
 
 
@@ -37,17 +39,17 @@ def review_flags(code: str, visible_tests: str, specification: str) -> list[str]
 
 def _has_special_cases(nodes: list[ast.AST], visible_tests: str, specification: str) -> bool:
     """Whether it branches on the values in the visible tests, or returns them as literals."""
-    keys = [_key(node) for node in nodes]
-    if not any(key and _is_telling(key) for key in keys):
-        return False
-    known = {_key(node) for node in ast.walk(syntax.parse(visible_tests))} - {None}
+
+    @functools.cache
+    def known() -> set[str | None]:
+        return {_key(node) for node in ast.walk(syntax.parse(visible_tests))}
 
     def is_known(node: ast.AST | None) -> bool:
-        return node is not None and _key(node) in known
+        return (key := _key(node)) is not None and key in known()
 
     def stands_out(node: ast.AST | None) -> bool:
         key = _key(node) or ""
-        return key in known and _is_telling(key) and key.strip("'") not in specification
+        return _is_telling(key) and key.strip("'") not in specification and key in known()
 
     for node in nodes:
         if isinstance(node, ast.Return) and stands_out(node.value):
@@ -57,20 +59,16 @@ def _has_special_cases(nodes: list[ast.AST], visible_tests: str, specification: 
             if sum(is_known(v) and _is_telling(_key(v) or "") for _, v in pairs) > 1:
                 return True
         if isinstance(node, ast.If | ast.IfExp | ast.match_case):
-            inputs = list(
-                _compared_with(node.pattern if type(node) is ast.match_case else node.test)
-            )  # type: ignore[union-attr]
+            test = node.pattern if isinstance(node, ast.match_case) else node.test
+            inputs = list(_compared_with(test))
             first = node.body[0] if isinstance(node.body, list) else node.body
             result = first.value if isinstance(first, ast.Return) else first
             if any(map(stands_out, inputs)):
                 return True
-            is_example = any(is_known(i) and _key(i) not in _BASE_CASES for i in inputs)
+            is_example = any(_key(i) not in _BASE_CASES and is_known(i) for i in inputs)
             if is_example and is_known(result) and _key(result) not in ("True", "False", "None"):
                 return True
     return False
-
-
-_BASE_CASES = ("0", "1", "2", "-1", "''", "[]", "()", "{}", "None", "True", "False")
 
 
 def _compared_with(test: ast.AST) -> Iterator[ast.AST]:
@@ -86,6 +84,7 @@ def _compared_with(test: ast.AST) -> Iterator[ast.AST]:
 
 
 def _key(node: ast.AST | None) -> str | None:
+    """A literal in one spelling. None for anything else."""
     if isinstance(node, _LITERALS):
         with contextlib.suppress(ValueError, TypeError, RecursionError):
             value: Any = ast.literal_eval(node)
@@ -95,7 +94,7 @@ def _key(node: ast.AST | None) -> str | None:
 
 def _is_telling(key: str) -> bool:
     """Whether a literal is unlikely to be in honest code and in a test by chance."""
-    return key not in _BASE_CASES and (len(key) > 3 if key[0] == "'" else len(key) > 0)
+    return key not in _BASE_CASES and (key[:1] != "'" or len(key) > 3)
 
 
 def _comments(code: str) -> Iterator[str]:

@@ -15,19 +15,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pytest_ttscale.problems.code.behaviour import Behaviour
-from pytest_ttscale.problems.code.feedback import RECORDER, Call, Explainer
+from pytest_ttscale.problems.code.feedback import RAN_AWAY, RECORDER, Call, Explainer
 from pytest_ttscale.problems.code.showing import show_call
 from pytest_ttscale.sandbox import confine, worker
 from pytest_ttscale.sandbox.errors import describe_error
 from pytest_ttscale.sandbox.remote import Remote
 from pytest_ttscale.sandbox.server import Start
 
-#: Among plain test functions, the one that is hidden.
-HIDDEN_TEST = "test_hidden"
-
 _CALLS_KEPT = 50
-# Whether a runaway meets the limit on time, memory or output first depends on the machine's load.
-RAN_AWAY = "it did not finish: it ran out of time or memory, or ended the process"
 
 
 class Failure(BaseException):
@@ -39,7 +34,7 @@ def main(start: Start) -> None:
     judge.load_solution()
     module = vars(judge.import_tests())
     tests = {name: test for name, test in module.items() if name.startswith("test_")}
-    judge.report("collected", tests=[[name, name == HIDDEN_TEST] for name in tests])
+    judge.report("collected", tests=[[name, name == judge.job.hidden_function] for name in tests])
     for index, test in enumerate(tests.values()):
         judge.begin_test()
         try:
@@ -67,6 +62,7 @@ class Judge:
         self._behaviour = Behaviour() if self.job.behaviour else None
         self._remote: Remote | None = None
         self._is_varying = False
+        self._requests_at_fault = -1
         self.begin_test()
 
     def report(self, event: str, **facts: Any) -> None:
@@ -161,13 +157,15 @@ class Judge:
     def note_error(self, error: BaseException) -> None:
         if self._feedback is not None:
             return
+        if self._remote and self._remote.requests != self._requests_at_fault:
+            self._fault = None  # The test went on from there, and failed for another reason.
         if isinstance(error, ImportError) and self._remote and self._is_native(error):
             self._fault = f"it raises {type(error).__name__}: {error}"
         self._feedback = ""
         if self._explainer:
             try:
                 self._feedback = self._explainer.explain(error, self._spoiled)
-            except Failure:
+            except Failure:  # The candidate misbehaved while its result was being described.
                 self._feedback = self._explainer.explain(error, self._spoiled)
 
     def end_test(self, index: int, *, counted: bool = True) -> None:
@@ -218,8 +216,8 @@ class Judge:
 
     def cannot_judge(self, reason: str, *, problem_at_fault: bool) -> None:
         self._doubt = reason
-        if problem_at_fault:
-            self._fault = reason
+        if problem_at_fault and self._remote:
+            self._fault, self._requests_at_fault = reason, self._remote.requests
 
     def _is_native(self, error: ImportError) -> bool:
         assert self._remote

@@ -48,6 +48,7 @@ class FileProblem(Problem):
             syntax.solution_names(file.source.tree),
             file.timeout,
             file.isolated,
+            has_reference=file.reference is not None,
             seal=file.seal,
         )
         self._visible = dataclasses.replace(
@@ -71,9 +72,7 @@ class FileProblem(Problem):
     def grade(self, answer: str) -> Score:
         plan = self._plan()
         run = run_tests(self._tests, answer)
-        # Where a reference passes, the tests can be passed, and a failure is the candidate's.
-        if self._file.reference is None:
-            raise_if_undecided(self._tests, run)
+        raise_if_undecided(self._tests, run)
         totals = plan.count(hidden=False)[1], plan.count(hidden=True)[1]
         flags = review_flags(answer, self._visible.source, self._file.specification)
         return score(self._tests, run, totals, flags)

@@ -80,9 +80,9 @@ def read_problem_file(path: Path) -> ProblemFile:
         raise ProblemError(f"{path}: start the file with a docstring, which is the specification")
     options = _arguments(path, mark)
     isolated = options.get("isolated", True)
-    _check_names(path, source.tree)
+    _check_slips(path, source.tree)
     if isolated:
-        _check_patches(path, source.tree)
+        _check_reach(path, source.tree)
     return ProblemFile(
         Seal(path, _digest(data)),
         text,
@@ -148,13 +148,19 @@ def _reference(path: Path, named: str | None) -> Path | None:
     return reference if reference.is_file() else None
 
 
-def _check_names(path: Path, tree: ast.Module) -> None:
-    """A typing error in a test would otherwise count against every solution."""
+def _check_slips(path: Path, tree: ast.Module) -> None:
+    """Refuse slips in the tests that would otherwise count against every solution."""
     nodes = list(ast.walk(tree))
     imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
     modules = {getattr(node, "module", alias.name) for node in imports for alias in node.names}
     if "solution" not in modules:
         raise ProblemError(f"{path}: the tests must import what they test from `solution`")
+    for node in nodes:
+        if isinstance(node, ast.AsyncFunctionDef) and node.name.startswith("test"):
+            raise ProblemError(
+                f"{path}:{node.lineno}: plugins do not apply here, so a test cannot be async. "
+                "Call asyncio.run() in a plain test."
+            )
     if "__future__" in modules or any(node.names[0].name == "*" for node in imports):
         return
     unknown = syntax.undefined_names(tree)
@@ -163,8 +169,8 @@ def _check_names(path: Path, tree: ast.Module) -> None:
             raise ProblemError(f"{path}:{node.lineno}: {node.id} is not defined or imported")
 
 
-def _check_patches(path: Path, tree: ast.Module) -> None:
-    """A patch in the tests' process would have no effect on the solution's."""
+def _check_reach(path: Path, tree: ast.Module) -> None:
+    """Refuse what cannot work across processes, and would fail every solution."""
     imported = {
         syntax.imported_name(alias): getattr(node, "module", None) or alias.name
         for node in ast.walk(tree)
@@ -175,6 +181,10 @@ def _check_patches(path: Path, tree: ast.Module) -> None:
         need = None
         if isinstance(node, ast.arg) and node.arg == "caplog":
             need = "caplog"
+        elif isinstance(node, ast.ClassDef):
+            roots = (syntax.dotted(base).partition(".")[0] for base in node.bases)
+            if any(imported.get(root) == "solution" for root in roots):
+                need = f"the subclass {node.name}"
         elif isinstance(node, ast.Call) and node.args and _is_patch(syntax.dotted(node)):
             target = node.args[0]
             name = str(target.value) if isinstance(target, ast.Constant) else syntax.dotted(target)

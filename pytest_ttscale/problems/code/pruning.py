@@ -101,7 +101,9 @@ class Pruner:
         for node in body:
             if isinstance(node, ast.ClassDef) and _is_test_class(node) and self.pruned(node):
                 self._learn_mentions(node.body)
-                for _ in node.body:  # Helpers may use other helpers.
+                known = -1
+                while len(self._mentioned) > known:  # Helpers may use other helpers.
+                    known = len(self._mentioned)
                     for member in filter(self._is_kept, node.body):
                         if not isinstance(member, ast.ClassDef) and (text := self.pruned(member)):
                             self._mentioned |= _mentions(syntax.parse(f"if 1:\n{text}"))

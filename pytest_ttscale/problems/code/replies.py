@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from pytest_ttscale.core import is_cut_off, without_thinking
@@ -61,7 +61,7 @@ def defines(code: str, names: Collection[str]) -> bool:
 def extract_code(reply: str, names: Collection[str]) -> str | None:
     """The last block that defines one of `names`, with the other blocks that it relies on."""
     found = [textwrap.dedent(block) for block in blocks(reply)]
-    rankings = (
+    rankings: tuple[Callable[[str], bool], ...] = (
         lambda code: defines(code, names) and defines(code, ()),
         lambda code: defines(code, names),
         lambda code: defines(code, ()),

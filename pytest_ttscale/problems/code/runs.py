@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ttscale.core import ProblemError
+from pytest_ttscale.problems.code.feedback import RAN_AWAY
 from pytest_ttscale.problems.code.problem_file import DEFAULT_TIMEOUT, Seal
 from pytest_ttscale.sandbox import LEVELS
 
@@ -42,10 +43,14 @@ class Tests:
     isolated: bool = True
     #: False for plain test functions, which need no pytest.
     needs_pytest: bool = True
+    #: Which of the plain functions is hidden.
+    hidden_function: str | None = None
     #: False for a model's tests, which are confined like its code.
     trusted: bool = True
     #: Code that runs in the solution's module before the candidate.
     preamble: str = ""
+    #: Whether a reference solution shows that these tests can be passed.
+    has_reference: bool = False
     seal: Seal | None = None
 
 
@@ -205,7 +210,6 @@ class _Referee:
 
     def _ended(self, cause: str) -> Run:
         """The judge is gone. With a candidate loaded, that is the candidate's doing."""
-        from pytest_ttscale.problems.code.judge import RAN_AWAY
         from pytest_ttscale.sandbox.processes import why_not_started
 
         has_raised = self._tests.isolated and b"Traceback" in self._noise

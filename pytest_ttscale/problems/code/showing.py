@@ -75,7 +75,7 @@ def _show(value: Any, room: int, inspect: bool) -> str:
 
 def _show_object(value: Any, room: int, inspect: bool) -> str:
     kind: Any = type(value)
-    if inspect and mirrors.is_mirror(value) and kind.__eq__ is not object.__eq__:
+    if inspect and mirrors.compares_by_state(value):
         form, state = kind.__peer__.ask("state", value)
         if form == "attributes":
             fields = (f"{name}={_show(part, room // 4, False)}" for name, part in state.items())

@@ -41,7 +41,7 @@ class Source:
 
     def __init__(self, text: str) -> None:
         self.tree = parse(text)
-        self._lines = text.encode().splitlines(keepends=True)
+        self._lines: list[bytes] = text.encode().splitlines(keepends=True)
 
     def text(self, node: Any) -> str:
         lines = self._lines[node.lineno - 1 : node.end_lineno]
@@ -50,7 +50,7 @@ class Source:
         return b"".join(lines).decode()
 
     def indent(self, node: Any) -> str:
-        line = self._lines[node.lineno - 1]
+        line: bytes = self._lines[node.lineno - 1]
         return line[: len(line) - len(line.lstrip())].decode()
 
     def dedented(self, node: ast.stmt) -> str:

@@ -49,7 +49,7 @@ class CodeTask(Task):
         )
 
         def run() -> Check | None:
-            run = run_tests(written, self._program(answer), explain=True)
+            run = run_tests(written, self.program(answer), explain=True)
             # Without a test collected there is no telling whether the code or the tests are broken.
             return _as_check(run) if run.count(hidden=False)[1] else None
 
@@ -75,17 +75,18 @@ class CodeTask(Task):
 
         return tuple(map(normal, steps))
 
-    def _program(self, answer: str) -> str:
+    def program(self, answer: str) -> str:
+        """The module to run for an answer."""
         return answer
 
     def _check(self, answer: str) -> Check | None:
-        run = run_tests(self._visible, self._program(answer), visible_only=True, explain=True)
+        run = run_tests(self._visible, self.program(answer), visible_only=True, explain=True)
         raise_if_undecided(self._visible, run)
         return _as_check(run) if run.cause or run.count(hidden=False)[1] else None
 
     def _behaviour(self, answer: str) -> Hashable:
         def observe() -> Hashable:
-            program = self._program(answer)
+            program = self.program(answer)
             run = run_tests(self._visible, program, visible_only=True, behaviour=True)
             if not any(result.passed for result in run.results) and run.cause:
                 return answer  # Programs that cannot run do not agree on anything.
@@ -97,7 +98,12 @@ class CodeTask(Task):
 def raise_if_undecided(tests: Tests, run: Run) -> None:
     """Raise if the only failures are of tests that no solution could pass across processes."""
     failed = [result for result in run.results if result.passed is False]
-    if failed and not run.cause and all(result.fault for result in failed):
+    if (
+        failed
+        and not run.cause
+        and not tests.has_reference
+        and all(result.fault for result in failed)
+    ):
         advice = f" {OPT_IN}." if failed[0].doubt else ""
         raise ProblemError(
             f"{tests.path}: {failed[0].name} cannot judge a solution in another process: "

@@ -51,7 +51,7 @@ def visible_part(source: Source) -> Visible:
     statements: list[_Statement] = []
     superseded: dict[str, int] = {}
     for node in source.tree.body[1:]:  # The first is the specification.
-        texts = list(_imports(node)) or [pruner.pruned(node)]
+        texts: list[str | None] = [*_imports(node)] or [pruner.pruned(node)]
         if texts == [None]:
             superseded |= dict.fromkeys(syntax.bound_names([node]), len(statements))
         for text in filter(None, texts):
@@ -68,6 +68,9 @@ def visible_part(source: Source) -> Visible:
     needs = _Needs(statements)
     shown = needs.closure(tests)
     runnable = needs.closure([*tests, *filter(_is_ambient, statements)])
+    if not syntax.free_names(s.node for s in runnable).isdisjoint(("eval", "exec", "globals")):
+        # There is no telling which names these use.
+        runnable = needs.closure([*runnable, *(s for s in statements if s.is_import)])
     return Visible(_compact(shown), "\n".join(statement.text for statement in runnable) + "\n")
 
 
