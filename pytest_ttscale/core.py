@@ -57,6 +57,7 @@ class Reply(str):
 
     finish: str = "stop"
     usage: Usage = Usage()
+    cost: float | None = None
 
 
 def is_cut_off(reply: str) -> bool:
@@ -65,9 +66,12 @@ def is_cut_off(reply: str) -> bool:
 
 
 def without_thinking(text: str) -> str:
-    """The text after the model's `<think>` block. Unfinished thinking leaves what preceded it."""
+    """The text outside the model's `<think>` blocks, closed or not."""
     for tag in ("think", "thinking"):
-        text = text.rpartition(f"</{tag}>")[2].partition(f"<{tag}>")[0]
+        first, *blocks = text.split(f"<{tag}>")
+        # Some chat templates write the opening tag themselves, so a reply has only the closing one.
+        spoken = (block.partition(f"</{tag}>")[2] for block in blocks)
+        text = "".join([first, *spoken]).rpartition(f"</{tag}>")[2]
     return text
 
 
@@ -175,8 +179,7 @@ class Problem(ABC):
         benchmark: bool = False,
     ) -> None:
         self.task = task
-        # The default leaves the gold out, so that correcting it keeps the recordings.
-        self.id = sha256(task.question)[:10] if id is None else str(id)
+        self.id = default_id(task) if id is None else str(id)
         self.expected = expected
         self.difficulty = difficulty
         #: From a public data set: cassettes store a digest of each request, not its text.
@@ -258,6 +261,11 @@ class ProblemError(TTScaleError):
 
 class ProblemChanged(ProblemError):
     """A problem's file is no longer the one that was loaded or locked."""
+
+
+def default_id(task: Task) -> str:
+    """It leaves the gold out, so that correcting the gold keeps the recordings."""
+    return sha256(task.question)[:10]
 
 
 def known_sum(values: Iterable[Any]) -> Any:

@@ -30,6 +30,11 @@ class MathTask(Task):
         return false_arithmetic(steps[-1]) if steps else None
 
 
+def math_task(question: str) -> Task:
+    """A maths question whose answer nobody knows, for using a strategy rather than testing it."""
+    return MathTask(checked_question(question))
+
+
 def math_problem(
     question: str,
     answer: int | float | Fraction | Decimal | str,
@@ -42,7 +47,7 @@ def math_problem(
     >>> math_problem("What is 6 * 7?", 42, id="product").grade("Answer: 42.0").correct
     True
     """
-    task = MathTask(checked_question(question))
+    task = math_task(question)
     return ExactProblem(task, id=id, expected=exact_answer(answer), difficulty=difficulty)
 
 

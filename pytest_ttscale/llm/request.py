@@ -1,0 +1,80 @@
+"""A request to a model, and the key that its reply is kept under. The key is a stored format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pytest_ttscale.core import Usage, sha256
+from pytest_ttscale.llm.profile import Profile
+from pytest_ttscale.prompts import Message
+
+# A guess for servers that count nothing, on the dear side: English has about four.
+BYTES_PER_TOKEN = 3
+
+canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+class Tape(NamedTuple):
+    """Names a cassette: there is one for each model and problem, shared by all strategies."""
+
+    model: str
+    problem: str
+    #: Whether to store a digest in place of the messages.
+    benchmark: bool
+    prompts: str
+
+
+class Request(NamedTuple):
+    tape: Tape
+    body: dict[str, Any]
+    sample: int
+    key: str
+
+
+def digest_of(messages: Sequence[Message]) -> str:
+    return "sha256:" + sha256(canonical_json(messages))
+
+
+def options_for(
+    profile: Profile, temperature: float, max_tokens: int | None, stop: Sequence[str]
+) -> dict[str, Any]:
+    """The fields of a request other than its messages and seed."""
+    options: dict[str, Any] = {"model": profile.model, "temperature": float(temperature)}
+    if "max_completion_tokens" not in profile.request:
+        options["max_tokens"] = min(max_tokens or profile.max_tokens, profile.max_tokens)
+    if stop:
+        options["stop"] = list(stop)
+    return options | dict(profile.request)
+
+
+def make_request(
+    tape: Tape,
+    options: dict[str, Any],
+    messages: Sequence[Message],
+    digest: str,
+    sample: int,
+    base_seed: int,
+) -> Request:
+    # A seed shared between prompts would give every problem's first sample the same luck.
+    seed = int(sha256(f"{base_seed}:{sample}:{digest}")[:8], 16) >> 1
+    key = sha256(canonical_json([options | {"messages": digest, "seed": seed}, sample]))
+    return Request(tape, options | {"messages": messages, "seed": seed}, sample, key)
+
+
+def token_cap(body: dict[str, Any]) -> int:
+    return int(body.get("max_tokens") or body["max_completion_tokens"])
+
+
+def prompt_size(body: dict[str, Any]) -> int:
+    """Bytes of prompt, which no tokenizer's count exceeds by more than its chat template."""
+    texts = (message["content"] for message in body["messages"])
+    return sum(len(text.encode("utf-8", "replace")) + 16 for text in texts)
+
+
+def counted(usage: Usage, body: dict[str, Any], reply: str) -> Usage:
+    """What a call counts for against a limit. An estimate made here never reaches the results."""
+    if usage.total is not None:
+        return usage
+    return Usage(prompt_size(body) // BYTES_PER_TOKEN, len(reply) // BYTES_PER_TOKEN)

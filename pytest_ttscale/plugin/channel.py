@@ -1,0 +1,152 @@
+"""A worker's line to the controller's broker, over the connection that xdist already has.
+
+Results travel on test reports. Only what a worker must wait for comes this way. Every message is
+one ASCII JSON string, since execnet cannot send a lone surrogate.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, InvalidStateError
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_ttscale.llm.completion import Completion
+from pytest_ttscale.llm.errors import ModelError
+from pytest_ttscale.llm.request import Request, Tape
+from pytest_ttscale.plugin.settings import Settings
+
+if TYPE_CHECKING:
+    from pytest_ttscale.plugin.host import Host
+
+
+class RemoteHost:
+    """The worker's end."""
+
+    def __init__(self, channel: Any) -> None:
+        self._channel = channel
+        self._numbers = itertools.count()
+        self._waiting: dict[int, tuple[Future[Any], Callable[[Any], Any]]] = {}
+        channel.setcallback(self._receive, endmarker=None)
+        try:
+            self.settings: Settings = self._call("settings", None, Settings.from_plain).result()
+        except ModelError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.source = self
+
+    def collected(self, selection: dict[str, Any]) -> None:
+        self._call("collected", selection, bool).result()
+
+    def open(self, tape: Tape) -> Mapping[str, Completion]:
+        plain = self._call("open", tape, dict).result()
+        return {key: Completion.from_plain(completion) for key, completion in plain.items()}
+
+    def release(self, tape: Tape) -> None:
+        self._send(None, "release", tape)
+
+    def submit(self, request: Request, rank: int = 0) -> Future[Completion]:
+        return self._call("submit", [request, rank], Completion.from_plain)
+
+    def _call(self, action: str, argument: Any, convert: Callable[[Any], Any]) -> Future[Any]:
+        number = next(self._numbers)
+        future: Future[Any] = Future()
+        self._waiting[number] = future, convert
+
+        def withdraw(done: Future[Any]) -> None:
+            if done.cancelled():
+                self._send(number, "cancel", None)
+
+        future.add_done_callback(withdraw)
+        if not self._send(number, action, argument):
+            self._receive(None)
+        return future
+
+    def _send(self, number: int | None, action: str, argument: Any) -> bool:
+        try:
+            self._channel.send(json.dumps([number, action, argument]))
+        except OSError:
+            return False
+        return True
+
+    def _receive(self, message: str | None) -> None:
+        gone = ["The controller has ended.", "interrupted", True]
+        replies = (
+            [json.loads(message)] if message else [[n, None, gone] for n in list(self._waiting)]
+        )
+        for number, result, error in replies:
+            with contextlib.suppress(KeyError, InvalidStateError):
+                future, convert = self._waiting.pop(number)
+                if error:
+                    future.set_exception(ModelError(*error))
+                else:
+                    future.set_result(convert(result))
+
+
+class WorkerLine:
+    """The controller's end."""
+
+    def __init__(self, channel: Any, host: Callable[[], Host]) -> None:
+        self._channel = channel
+        self._host = host
+        self._pending: dict[int, Future[Completion]] = {}
+        self._tapes: Counter[Tape] = Counter()
+
+    def receive(self, message: str | None) -> None:
+        if message is None:
+            self._hang_up()
+            return
+        number, action, argument = json.loads(message)
+        try:
+            self._act(number, action, argument)
+        except Exception as error:
+            # Raised here, it would close the line and leave the worker with no cause to report.
+            self._reply(number, error=error)
+
+    def _act(self, number: int, action: str, argument: Any) -> None:
+        host = self._host()
+        if action == "settings":
+            self._reply(number, dataclasses.asdict(host.settings))
+        elif action == "collected":
+            host.collected(argument)
+            self._reply(number, True)
+        elif action == "open":
+            replies = host.source.open(Tape(*argument))
+            self._tapes[Tape(*argument)] += 1
+            self._reply(number, {key: reply.to_plain() for key, reply in replies.items()})
+        elif action == "release":
+            self._tapes -= Counter([Tape(*argument)])
+            host.source.release(Tape(*argument))
+        elif action == "submit":
+            (tape, *rest), rank = argument
+            future = self._pending[number] = host.source.submit(Request(Tape(*tape), *rest), rank)
+            future.add_done_callback(lambda done: self._deliver(number, done))
+        elif action == "cancel" and (pending := self._pending.get(number)):
+            pending.cancel()
+
+    def _deliver(self, number: int, future: Future[Completion]) -> None:
+        del self._pending[number]
+        if future.cancelled():
+            return
+        error = future.exception()
+        self._reply(number, None if error else future.result().to_plain(), error)
+
+    def _reply(self, number: int, result: Any = None, error: BaseException | None = None) -> None:
+        fields = None
+        if error:
+            fields = [str(error), getattr(error, "reason", "api"), getattr(error, "fatal", False)]
+        with contextlib.suppress(OSError):
+            self._channel.send(json.dumps([number, result, fields], default=str))
+
+    def _hang_up(self) -> None:
+        """The worker has ended or died, so nothing that it queued is still wanted."""
+        for future in list(self._pending.values()):
+            future.cancel()
+        for tape in self._tapes.elements():
+            self._host().source.release(tape)
+        self._tapes.clear()

@@ -1,0 +1,93 @@
+"""--tts-dry-run: replays as far as the cassettes go, and bounds what the rest would cost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pytest_ttscale.core import Usage
+from pytest_ttscale.llm.request import BYTES_PER_TOKEN, prompt_size, token_cap
+from pytest_ttscale.results.text import count, dollars
+from pytest_ttscale.strategies.bounds import most_calls
+
+if TYPE_CHECKING:
+    from pytest_ttscale.plugin.cases import Case
+
+# A later prompt may quote a few earlier replies: an attempt, its critiques, a tree's steps.
+_QUOTED_REPLIES = 4
+
+
+def applies_to(cases: Sequence[Case]) -> bool:
+    """Any error but a miss would stop a real run too, so it is reported as usual."""
+    return all(case.status != "error" or case.error_reason == "cassette_miss" for case in cases)
+
+
+def describe(case: Case) -> dict[str, Any]:
+    meter, (profile, strategy) = case.meter, case.plan.pairing
+    missing = {
+        request.key: [request.tape.model, prompt_size(request.body), token_cap(request.body)]
+        for request in meter.unanswered
+    }
+    bound = most_calls(strategy)
+    allowed = min(bound or case.settings.most_calls, case.settings.most_calls)
+    further = max(0, allowed - len(meter.replies) - len(missing)) if missing else 0
+    helpers = filter(None, (strategy.params.get(role) for role in ("judge", "bigger")))
+    return {
+        "recorded": [f"{case.problem.id}:{key}" for key in meter.replies],
+        "missing": {f"{case.problem.id}:{key}": call for key, call in missing.items()},
+        "further": further if bound or case.settings.attempt_calls else None if missing else 0,
+        "models": [
+            [name, case.settings.profile(name).max_tokens] for name in (profile.name, *helpers)
+        ],
+    }
+
+
+Pricer = Callable[[str, Usage], float | None]
+
+
+@dataclass
+class Estimate:
+    recorded: set[str] = field(default_factory=set)
+    missing: dict[str, tuple[str, Usage]] = field(default_factory=dict)
+    #: How many calls may follow the missing ones, and the dearest that each model could make one.
+    further: list[tuple[int, list[tuple[str, Usage]]]] = field(default_factory=list)
+    unbounded: bool = False
+
+    def add(self, case: dict[str, Any]) -> None:
+        self.recorded.update(case["recorded"])
+        longest = 0
+        for key, (model, size, cap) in case["missing"].items():
+            self.missing[key] = model, Usage(size // BYTES_PER_TOKEN, cap)
+            longest = max(longest, size // BYTES_PER_TOKEN)
+        self.unbounded |= case["further"] is None
+        if case["further"]:
+            calls = [(m, Usage(longest + _QUOTED_REPLIES * cap, cap)) for m, cap in case["models"]]
+            self.further.append((case["further"], calls))
+
+    def lines(self, price: Pricer) -> list[str]:
+        lines = [
+            f"Dry run: {count(len(self.recorded), 'call')} recorded, {len(self.missing):,} missing."
+        ]
+        if not self.missing:
+            return [*lines, "A run would spend nothing."]
+        groups = [*((1, [call]) for call in self.missing.values()), *self.further]
+        calls = sum(number for number, _ in groups)
+        tokens = sum(n * max(usage.total or 0 for _, usage in options) for n, options in groups)
+        costs = [(n, [price(*option) for option in options]) for n, options in groups]
+        if any(None in options for _, options in costs):
+            cost = "an unknown cost (give the model's profile a price)"
+        else:
+            cost = dollars(sum(n * max(c or 0 for c in options) for n, options in costs))
+        if self.further:
+            lines.append("Their replies decide how many more calls follow.")
+        lines.append(
+            f"With every reply at its token cap, recording takes at most {count(calls, 'call')}, "
+            f"{tokens:,} tokens and {cost}."
+        )
+        if self.unbounded:
+            lines.append(
+                "That leaves out what your own strategies ask next: bound it with "
+                "--tts-attempt-calls."
+            )
+        return lines

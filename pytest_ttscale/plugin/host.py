@@ -1,0 +1,26 @@
+"""What exists once in a run, in the controller: the settings, the broker and the results."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from pytest_ttscale.llm.broker import Broker
+from pytest_ttscale.plugin.gatherer import Gatherer
+from pytest_ttscale.plugin.settings import read_settings
+
+
+class Host:
+    def __init__(self, config: pytest.Config) -> None:
+        self.settings, broker_settings = read_settings(config)
+        self.source = Broker(broker_settings, self.settings.profile)
+        self.gatherer = Gatherer(config, self.settings, self.source)
+
+    def collected(self, account: dict[str, Any]) -> None:
+        """Every worker collects the same tests, so any one's account will do."""
+        self.gatherer.account = account
+
+    def finish(self, session: pytest.Session) -> None:
+        self.source.close(whole=self.gatherer.is_complete(session))
+        self.gatherer.finish(session)

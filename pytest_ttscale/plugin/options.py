@@ -1,0 +1,89 @@
+"""The command-line options. Each is also an ini key, such as `tts_max_tokens`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import pytest
+
+
+class Option(NamedTuple):
+    name: str
+    kind: Literal["string", "linelist", "int", "float", "bool"]
+    metavar: str
+    help: str
+
+    @property
+    def flag(self) -> str:
+        return "--strategy" if self.name == "strategy" else f"--tts-{self.name.replace('_', '-')}"
+
+    @property
+    def key(self) -> str:
+        return f"tts_{self.name}"
+
+
+OPTIONS = (
+    Option(
+        "strategy",
+        "linelist",
+        "NAME[:k=v,...]",
+        "a strategy to run; repeatable, and the first is the baseline (default: cot). Built in: "
+        "direct, cot, vote, adaptive, bon, reflexion, tot, router. vote:n=1,3,5 is a sweep",
+    ),
+    Option("model", "linelist", "NAME", "a model, or a profile from pyproject.toml; repeatable"),
+    Option("base_url", "string", "URL", "an OpenAI-compatible server (default: OPENAI_BASE_URL)"),
+    Option("mode", "string", "MODE", "replay (default), record, rewrite or live"),
+    Option("dry_run", "bool", "", "count the calls that are recorded, and bound the rest"),
+    Option("concurrency", "int", "N", "most requests in flight in the whole run (default: 8)"),
+    Option("budget", "string", "2M|5usd", "most tokens or dollars that the run may spend"),
+    Option("timeout", "float", "SECONDS", "longest wait for one reply (default: 600)"),
+    Option("retries", "int", "N", "most retries of one request (default: 7)"),
+    Option("limit", "int", "N", "problems per suite"),
+    Option("shard", "string", "I/N", "run the I-th of N stable parts of the problems"),
+    Option("seed", "int", "N", "base seed of the samples (default: 0)"),
+    Option("max_tokens", "int", "N", "most tokens in a reply (default: the profile's, or 2048)"),
+    Option("attempt_calls", "int", "N", "most calls for one problem (default: 10000)"),
+    Option("attempt_tokens", "int", "N", "tokens after which a problem gets no more calls"),
+    Option("prompts", "string", "FILE", "a TOML file of prompts to use over the built-in ones"),
+    Option("min_accuracy", "float", "F", "fail if a strategy's accuracy on a suite is below F"),
+    Option("strict", "bool", "", "make every wrong answer a failure"),
+    Option("update_lock", "bool", "", "accept problem hashes and verdicts into ttscale.lock"),
+    Option("sandbox", "string", "LEVEL", "the least confinement to accept for candidate code"),
+    Option("cassettes", "string", "DIR", "folder of the recordings (default: cassettes)"),
+    Option("out", "string", "DIR", "folder for results and reports (default: the root directory)"),
+    Option("data", "string", "DIR", "local copies of hub data sets (default: TTSCALE_DATA)"),
+)
+BY_NAME = {option.name: option for option in OPTIONS}
+PATH_FLAGS = frozenset(option.flag for option in OPTIONS if option.metavar in ("DIR", "FILE"))
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("ttscale", "inference-time strategies (pytest-ttscale)")
+    for option in OPTIONS:
+        how: dict[str, Any] = {"metavar": option.metavar}
+        if option.kind == "bool":
+            how = {"action": "store_true"}
+        elif option.kind == "linelist":
+            how["action"] = "append"
+        else:
+            how["type"] = {"string": str, "int": int, "float": float}[option.kind]
+        group.addoption(option.flag, dest=option.key, default=None, help=option.help, **how)
+        aliases = ["strategy"] if option.name == "strategy" else []
+        parser.addini(option.key, f"as {option.flag}", option.kind, default=None, aliases=aliases)
+
+
+def on_command_line(config: pytest.Config, name: str) -> bool:
+    return config.getoption(BY_NAME[name].key) is not None
+
+
+def value_of(config: pytest.Config, name: str) -> Any:
+    """From the command line, else the ini file, else None."""
+    key = BY_NAME[name].key
+    try:
+        value = config.getoption(key) if on_command_line(config, name) else config.getini(key)
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"the ini key {key}: {error}") from None
+    if value and BY_NAME[name].flag in PATH_FLAGS:
+        base = config.invocation_params.dir if on_command_line(config, name) else config.rootpath
+        return str(base / type(base)(value).expanduser())
+    return None if value == "" else value

@@ -1,0 +1,76 @@
+"""A wrong answer is a measurement, a changed answer is a failure, an outage is an error."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+import pytest
+
+from pytest_ttscale.core import ProblemChanged, TTScaleError
+from pytest_ttscale.plugin.assertions import asserts_the_verdict
+from pytest_ttscale.plugin.cases import Case
+from pytest_ttscale.results.text import for_terminal, one_line
+
+
+def is_accounted_for(error: BaseException, cases: Sequence[Case]) -> bool:
+    """Whether `set_outcome` says all there is to say of what the test raised.
+
+    Such an error is swallowed, because formatting its traceback costs more than the test did.
+    """
+    if isinstance(error, TTScaleError) and any(case.error is error for case in cases):
+        return True
+    return any(case.status == "wrong" for case in cases) and asserts_the_verdict(error)
+
+
+def set_outcome(
+    report: pytest.TestReport, cases: Sequence[Case], config: pytest.Config, *, strict: bool
+) -> None:
+    if broken := [case for case in cases if case.status == "error"]:
+        _fail(report, "\n".join(_explain(case, config) for case in broken))
+        if not all(isinstance(case.error, ProblemChanged) for case in broken):
+            as_error(report)
+    elif mismatches := [text for case in cases if (text := case.lock_mismatch())]:
+        _fail(report, "\n".join(mismatches))
+    elif report.passed and (wrong := [case for case in cases if case.status == "wrong"]):
+        reason = "; ".join(map(_why_wrong, wrong))
+        if strict:
+            _fail(report, f"Wrong answer: {reason}")
+        else:
+            report.outcome, report.wasxfail = "skipped", reason
+
+
+def as_error(report: pytest.TestReport) -> None:
+    # pytest and its JUnit file call a failure an error only outside the call phase.
+    report.when = "setup"
+
+
+def _fail(report: pytest.TestReport, message: str) -> None:
+    # What the test itself raised, such as a strategy's bug, has a traceback worth keeping.
+    if report.failed:
+        report.sections.append(("ttscale", for_terminal(message)))
+    else:
+        report.outcome, report.longrepr = "failed", for_terminal(message)
+    vars(report).pop("wasxfail", None)
+
+
+def _explain(case: Case, config: pytest.Config) -> str:
+    if case.error_reason != "cassette_miss":
+        return str(case.error)
+    given = iter(map(str, config.invocation_params.args))
+    kept = []
+    for argument in given:
+        if argument == "--tts-mode":
+            next(given, None)
+        elif not argument.startswith("--tts-mode="):
+            kept.append(argument)
+    command = shlex.join(["pytest", *kept, "--tts-mode=record"])
+    return f"{case.error}\nCase: {case.plan.item.nodeid}\nTo record what is missing: {command}"
+
+
+def _why_wrong(case: Case) -> str:
+    assert case.attempt
+    reason, answer, expected = case.attempt.reason, case.attempt.answer, case.attempt.expected
+    if answer is None or expected is None:
+        return one_line(reason or "mismatch")
+    return f"{one_line(reason)}: answered {one_line(answer, 40)}, expected {one_line(expected, 40)}"

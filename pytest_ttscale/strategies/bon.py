@@ -1,0 +1,64 @@
+"""Best-of-N: Cobbe et al. 2021, "Training Verifiers to Solve Math Word Problems".
+
+The weighted choice is that of Li et al. 2022, "Making Language Models Better Reasoners".
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from pytest_ttscale.core import Task
+from pytest_ttscale.llm.model import Model
+from pytest_ttscale.strategies.parameters import POOL_TEMPERATURE, Count, Share, Temperature
+from pytest_ttscale.strategies.ratings import rate
+from pytest_ttscale.strategies.sampling import camps, note_pool, pool
+
+
+def bon(
+    task: Task,
+    model: Model,
+    *,
+    n: Count = 5,
+    select: Literal["best", "weighted"] = "best",
+    diverse: Share | None = None,
+    temperature: Temperature = POOL_TEMPERATURE,
+    judge: str | None = None,
+) -> str | None:
+    """Sample `n` solutions and take the best scored, the earliest on a tie."""
+    replies = pool(task, model, range(n), temperature)
+    answers = [task.extract(reply) for reply in replies]
+    kept = [index for index, answer in enumerate(answers) if answer is not None]
+    if diverse is not None:
+        kept = _unlike_each_other(replies, kept, diverse)
+    scored = score_all(task, model.other(judge), [replies[index] for index in kept])
+    scores = dict(zip(kept, scored, strict=True))
+
+    note_pool(task, model, replies, answers, [scores.get(index) for index in range(len(replies))])
+    if task.check_is_grader:
+        model.flag("pass_at_n")
+    if not kept:
+        return None
+    if select == "weighted":
+        standing = [answer if index in scores else None for index, answer in enumerate(answers)]
+        kept = max(sorted(camps(task, standing)), key=lambda camp: sum(scores[i] for i in camp))
+    return answers[max(kept, key=scores.__getitem__)]
+
+
+def score_all(task: Task, judge: Model, replies: Sequence[str]) -> list[float]:
+    """Score replies that have answers: by the public check, or where there is none by a rating."""
+    checks = [task.check(task.extract(reply) or "") for reply in replies]
+    if None in checks:
+        return rate(task, judge, replies)
+    return [check.score for check in checks if check]
+
+
+def _unlike_each_other(replies: Sequence[str], candidates: list[int], overlap: float) -> list[int]:
+    """Drop each reply whose Jaccard overlap of words with a kept one reaches `overlap`."""
+    kept: dict[int, set[str]] = {}
+    for index in candidates:
+        words = set(re.findall(r"\w+", replies[index].lower()))
+        if all(len(words & other) / (len(words | other) or 1) < overlap for other in kept.values()):
+            kept[index] = words
+    return list(kept)

@@ -1,0 +1,77 @@
+"""Shinn et al. 2023, "Reflexion: Language Agents with Verbal Reinforcement Learning"."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_ttscale.core import Check, Task
+from pytest_ttscale.llm.model import Model
+from pytest_ttscale.strategies.parameters import SmallCount
+from pytest_ttscale.strategies.sampling import greedy
+
+_NO_ANSWER = Check(0, "The reply gave no complete answer in the format asked for.")
+_APPROVAL = re.compile(r"verdict\W{1,6}(?:right|correct)\b", re.IGNORECASE)
+
+
+def reflexion(
+    task: Task,
+    model: Model,
+    *,
+    rounds: SmallCount = 4,
+    reflect: bool = True,
+    self_tests: bool = False,
+    judge: str | None = None,
+) -> str | None:
+    """Generate, test, reflect and revise, for at most `rounds` attempts. Return the best."""
+    first = greedy(task, model)
+    return improve(task, model, first, rounds, reflect=reflect, self_tests=self_tests, judge=judge)
+
+
+def improve(
+    task: Task,
+    model: Model,
+    reply: str,
+    rounds: int,
+    *,
+    reflect: bool = True,
+    self_tests: bool = False,
+    judge: str | None = None,
+) -> str | None:
+    critic = model.other(judge)
+    checks: dict[str, Check | None] = {}
+    memory: list[str] = []
+    for number in range(1, rounds + 1):
+        answer = task.extract(reply)
+        check = _NO_ANSWER if answer is None else task.check(answer)
+        repeated = answer in checks
+        if answer is not None:
+            checks.pop(answer, None)
+            checks[answer] = check
+        done = (check is not None and check.passed) or repeated or number == rounds
+        done = done or model.exhausted
+        feedback, critique = check.feedback if check else "", ""
+
+        if not done and self_tests and task.runs_tests and answer is not None:
+            # A model's own tests may be wrong, so they inform it and decide nothing.
+            own = task.run_tests(answer, model.ask(task.messages("self_tests"), sample=0))
+            if own and not own.passed:
+                feedback += f"\nYour own tests, which may themselves be wrong:\n{own.feedback}"
+        if not done and reflect:
+            prompt = "reflect" if feedback else "critique"
+            critique = critic.ask(task.messages(prompt, attempt=reply, feedback=feedback), sample=0)
+            memory.append(critique.strip())
+            done = not feedback and bool(_APPROVAL.search(critique))
+
+        shown = {"answer": answer, "feedback": feedback, "critique": critique}
+        model.note("round", number=number, score=check.score if check else None, **shown)
+        if done:
+            break
+        advice = "\n".join(filter(None, [feedback.strip(), *memory])) or "Check each step."
+        revision = model.ask(task.messages("revise", attempt=reply, feedback=advice), sample=0)
+        if revision.finish in ("limit", "context_length"):
+            break
+        reply = revision
+
+    # Among equals the latest wins: it has had the most feedback.
+    scores = {answer: check.score if check else 0.0 for answer, check in checks.items()}
+    return max(reversed(scores), key=scores.__getitem__, default=None)

@@ -1,0 +1,151 @@
+"""Turns the text of `--strategy` into a function and its checked parameters."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import itertools
+import math
+import re
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_ttscale import strategies
+from pytest_ttscale.llm.errors import ConfigError
+from pytest_ttscale.llm.profile import Profile
+from pytest_ttscale.strategies.parameters import Bounds
+
+StrategyFunction = Callable[..., str | None]
+
+BUILT_IN: dict[str, StrategyFunction] = {
+    name: getattr(strategies, name) for name in strategies.__all__
+}
+_LARGEST_SWEEP = 200
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Strategy:
+    text: str
+    name: str
+    function: StrategyFunction
+    #: All of them: the defaults, under the profile's, under those in the text.
+    params: Mapping[str, Any]
+
+
+def expand_sweep(text: str) -> list[str]:
+    """`vote:n=1|3`, `vote:n=1,3` and `vote:n=1..3` give one text for each value."""
+    name, values = _split(text)
+    if math.prod(map(len, values.values())) > _LARGEST_SWEEP:
+        raise ConfigError(f"the sweep {text} has more than {_LARGEST_SWEEP} members")
+    if not re.search(r"\||\.\.", text) and all(len(choice) == 1 for choice in values.values()):
+        return [text]
+    return [
+        f"{name}:" + ",".join(f"{key}={value}" for key, value in zip(values, chosen, strict=True))
+        for chosen in itertools.product(*values.values())
+    ]
+
+
+def resolve(
+    text: str, profile: Profile, functions: Mapping[str, StrategyFunction] = BUILT_IN
+) -> Strategy:
+    name, values = _split(text)
+    for wanted in (name, *profile.strategies):
+        if wanted not in functions:
+            place = "" if wanted == name else f" in the profile {profile.name}"
+            raise ConfigError(
+                f"unknown strategy {wanted!r}{place}. Valid: {', '.join(sorted(functions))}.\n"
+                "Add your own with pytest_ttscale_strategies in the root conftest.py."
+            )
+    if any(len(choices) > 1 for choices in values.values()):
+        raise ConfigError(f"{text} is a sweep, and one strategy is needed here")
+    function = functions[name]
+    parameters = _parameters(name, function)
+    given = {**profile.strategies.get(name, {}), **{key: v[0] for key, v in values.items()}}
+    if unknown := [key for key in given if key not in parameters]:
+        place = "" if unknown[0] in values else f" (in the profile {profile.name})"
+        raise ConfigError(
+            f"{name} has no parameter {unknown[0]!r}{place}. "
+            f"Valid: {', '.join(parameters) or 'none, it takes no parameters'}."
+        )
+    hints: dict[str, Any] = {}
+    # A user's annotations may name types that are imported only for a type checker.
+    with contextlib.suppress(NameError, TypeError):
+        hints = typing.get_type_hints(function, include_extras=True)
+    params = {key: parameter.default for key, parameter in parameters.items()}
+    for key, default in params.items():
+        if key in given:
+            guess = Any if default in (None, inspect.Parameter.empty) else type(default)
+            params[key] = _convert(given[key], hints.get(key, guess), f"{name}'s {key}")
+        elif default is inspect.Parameter.empty:
+            raise ConfigError(f"{name} needs a value for {key}, as in {name}:{key}=…")
+    return Strategy(text, name, function, params)
+
+
+def _split(text: str) -> tuple[str, dict[str, list[str]]]:
+    name, _, rest = text.strip().partition(":")
+    values: dict[str, list[str]] = {}
+    key = ""
+    for part in filter(None, map(str.strip, rest.split(","))):
+        if "=" in part:
+            key, _, part = map(str.strip, part.partition("="))
+            if key in values:
+                raise ConfigError(f"{text} gives {key} twice")
+        if not key or not part:
+            raise ConfigError(f"cannot read {text!r}: write it like tot:k=3,beam=2")
+        values.setdefault(key, []).extend(_alternatives(part))
+    return name, values
+
+
+def _alternatives(text: str) -> Iterator[str]:
+    for choice in map(str.strip, text.split("|")):
+        span = re.fullmatch(r"(\d{1,4})\.\.(\d{1,4})", choice)
+        numbers = range(int(span[1]), int(span[2]) + 1) if span else ()
+        yield from map(str, numbers or [choice])
+
+
+def _parameters(name: str, function: StrategyFunction) -> dict[str, inspect.Parameter]:
+    signature = inspect.signature(function)
+    try:
+        signature.bind_partial("task", "model")
+    except TypeError:
+        raise ConfigError(f"the strategy {name} must take (task, model, *, params…)") from None
+    return {
+        parameter.name: parameter
+        for parameter in list(signature.parameters.values())[2:]
+        if parameter.kind in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+    }
+
+
+def _convert(value: object, hint: Any, what: str) -> Any:
+    text, origin, arguments = str(value), typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Literal:
+        choices = {str(choice): choice for choice in arguments}
+        if text not in choices:
+            raise ConfigError(f"{what} cannot be {text!r}. Valid: {', '.join(choices)}.")
+        return choices[text]
+    if origin is typing.Annotated:
+        number = _convert(value, arguments[0], what)
+        for bounds in arguments[1:]:
+            if isinstance(bounds, Bounds) and not bounds.least <= number <= bounds.most:
+                raise ConfigError(
+                    f"{what} must be from {bounds.least} to {bounds.most}, not {text}"
+                )
+        return number
+    if type(None) in arguments:
+        inner = next(argument for argument in arguments if argument is not type(None))
+        return None if text.lower() == "none" else _convert(value, inner, what)
+    try:
+        if hint is bool:
+            return _BOOLEANS[text.lower()]
+        if hint in (int, float, str):
+            return hint(text)
+    except (KeyError, ValueError):
+        kind = {bool: "true or false", int: "a whole number", float: "a number"}[hint]
+        raise ConfigError(f"{what} must be {kind}, not {text!r}") from None
+    for guess in (int, float, bool) if isinstance(value, str) else ():
+        with contextlib.suppress(ConfigError):
+            return _convert(value, guess, what)
+    return value

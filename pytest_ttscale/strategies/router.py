@@ -1,0 +1,91 @@
+"""Spend by difficulty, after Snell et al. 2024, "Scaling LLM Test-Time Compute Optimally".
+
+The escalation to a bigger model is the cascade of Chen et al. 2023, "FrugalGPT".
+"""
+
+from __future__ import annotations
+
+import re
+
+from pytest_ttscale.core import Task
+from pytest_ttscale.llm.model import Model
+from pytest_ttscale.strategies.bon import score_all
+from pytest_ttscale.strategies.parameters import POOL_TEMPERATURE, Count, SmallCount
+from pytest_ttscale.strategies.reflexion import improve
+from pytest_ttscale.strategies.sampling import camps, greedy, pool, top_two
+
+_MIDDLING = 3
+
+
+def router(
+    task: Task,
+    model: Model,
+    *,
+    n: Count = 5,
+    rounds: SmallCount = 4,
+    judge: str | None = None,
+    bigger: str | None = None,
+) -> str | None:
+    """Go from `cot` through Best-of-N and Reflexion to a `bigger` model, until an answer holds.
+
+    An answer holds if it passes the public check. With no check, it needs a majority.
+    """
+    difficulty = _ask_difficulty(task, model.other(judge))
+    replies = [greedy(task, model)]
+    answers = [task.extract(replies[0])]
+    stages = ["cot"]
+
+    def draw(samples: int) -> None:
+        drawn = pool(task, model, range(len(replies) - 1, min(samples, n)), POOL_TEMPERATURE)
+        replies.extend(drawn)
+        answers.extend(map(task.extract, drawn))
+
+    def holds() -> bool:
+        if _is_checked(task, answers):
+            return any((score or 0) >= 1 for score in _check_scores(task, answers))
+        return 2 * top_two(task, answers)[0] > len(answers)
+
+    if not _is_checked(task, answers):
+        # The harder the problem, the more second opinions one answer needs.
+        draw(difficulty // 2)
+    # An easy problem gets half the samples first, as they are likely to be enough.
+    for samples in (n,) if difficulty >= _MIDDLING else ((n + 1) // 2, n):
+        if not holds():
+            stages[1:] = ["bon"]
+            draw(samples)
+    if not holds() and not model.exhausted:
+        stages.append("reflexion")
+        answered = [reply for reply in replies if task.extract(reply) is not None]
+        ranked = dict(zip(answered, score_all(task, model.other(judge), answered), strict=True))
+        best = max(ranked, key=ranked.__getitem__, default=replies[0])
+        answers.insert(0, improve(task, model, best, rounds, judge=judge))
+
+    answer = _best(task, answers)
+    if bigger and not holds() and not model.exhausted:
+        stages.append("bigger")
+        appeal = task.extract(greedy(task, model.other(bigger)))
+        answer = _best(task, [appeal, answer])
+    model.note("route", difficulty=difficulty, stages=stages)
+    return answer
+
+
+def _ask_difficulty(task: Task, model: Model) -> int:
+    reply = model.ask(task.messages("difficulty"), sample=0)
+    found = re.search(r"(?<![\d.])[1-5](?!\d)", re.sub(r"1 ?(?:-|to) ?5", "", reply))
+    return int(found[0]) if found else _MIDDLING
+
+
+def _check_scores(task: Task, answers: list[str | None]) -> list[float | None]:
+    checks = (None if answer is None else task.check(answer) for answer in answers)
+    return [check.score if check else None for check in checks]
+
+
+def _is_checked(task: Task, answers: list[str | None]) -> bool:
+    return any(score is not None for score in _check_scores(task, answers))
+
+
+def _best(task: Task, answers: list[str | None]) -> str | None:
+    """By the public check, then by votes, then the first."""
+    scores = _check_scores(task, answers)
+    ranked = [index for camp in camps(task, answers) for index in camp]
+    return answers[max(ranked, key=lambda index: scores[index] or 0)] if ranked else None

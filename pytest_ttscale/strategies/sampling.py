@@ -1,0 +1,66 @@
+"""The replies that strategies share, and the counting of votes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from math import comb
+
+from pytest_ttscale.core import Reply, Task
+from pytest_ttscale.llm.model import Model
+
+Answers = Sequence[str | None]
+
+
+def greedy(task: Task, model: Model) -> Reply:
+    return model.ask(task.messages(), sample=0)
+
+
+def pool(task: Task, model: Model, samples: range, temperature: float) -> list[Reply]:
+    """Independent solutions, by their numbers. Those past the attempt's limit are left out."""
+    prompts = [task.messages()] * len(samples)
+    replies = model.ask_all(prompts, temperature=temperature, samples=samples)
+    return [reply for reply in replies if reply.finish != "limit"]
+
+
+def camps(task: Task, answers: Answers) -> list[list[int]]:
+    """The positions of equal answers, the largest camp first and ties in order of appearance."""
+    given = {index: answer for index, answer in enumerate(answers) if answer is not None}
+    by_key: dict[Hashable, list[int]] = {}
+    for index, key in zip(given, task.group(list(given.values())), strict=True):
+        by_key.setdefault(key, []).append(index)
+    return sorted(by_key.values(), key=len, reverse=True)
+
+
+def majority(task: Task, answers: Answers) -> str | None:
+    return next((answers[camp[0]] for camp in camps(task, answers)), None)
+
+
+def top_two(task: Task, answers: Answers) -> tuple[int, int]:
+    """The votes of the leader and of the runner-up."""
+    sizes = [*map(len, camps(task, answers)), 0, 0]
+    return sizes[0], sizes[1]
+
+
+def chance_that_leader_holds(leader: int, runner_up: int) -> float:
+    """P(p > 1/2) for p ~ Beta(leader + 1, runner_up + 1), as its exact binomial sum."""
+    trials = leader + runner_up + 1
+    return sum(comb(trials, wins) for wins in range(leader + 1)) / (1 << trials)
+
+
+def note_pool(
+    task: Task,
+    model: Model,
+    replies: Sequence[Reply],
+    answers: Answers,
+    scores: Sequence[float | None] | None = None,
+) -> None:
+    """Trace the samples, from which the report later draws accuracy at every smaller n."""
+    group_of = {index: camp[0] for camp in camps(task, answers) for index in camp}
+    model.note(
+        "pool",
+        answers=list(answers),
+        groups=[group_of.get(index) for index in range(len(answers))],
+        scores=list(scores or [None] * len(answers)),
+        tokens=[reply.usage.total for reply in replies],
+        costs=[reply.cost for reply in replies],
+    )

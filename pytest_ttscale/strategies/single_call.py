@@ -1,0 +1,17 @@
+"""The baselines: one call at temperature 0."""
+
+from __future__ import annotations
+
+from pytest_ttscale.core import Task
+from pytest_ttscale.llm.model import Model
+from pytest_ttscale.strategies.sampling import greedy
+
+
+def direct(task: Task, model: Model) -> str | None:
+    """Ask for the answer alone."""
+    return task.extract(model.ask(task.messages("direct"), sample=0))
+
+
+def cot(task: Task, model: Model) -> str | None:
+    """Ask for the working first. Wei et al. 2022, "Chain-of-Thought Prompting"."""
+    return task.extract(greedy(task, model))

@@ -1,0 +1,18 @@
+"""Wang et al. 2022, "Self-Consistency Improves Chain of Thought Reasoning in Language Models"."""
+
+from __future__ import annotations
+
+from pytest_ttscale.core import Task
+from pytest_ttscale.llm.model import Model
+from pytest_ttscale.strategies.parameters import POOL_TEMPERATURE, Count, Temperature
+from pytest_ttscale.strategies.sampling import majority, note_pool, pool
+
+
+def vote(
+    task: Task, model: Model, *, n: Count = 5, temperature: Temperature = POOL_TEMPERATURE
+) -> str | None:
+    """Sample `n` solutions and take the commonest answer, the earliest on a tie."""
+    replies = pool(task, model, range(n), temperature)
+    answers = [task.extract(reply) for reply in replies]
+    note_pool(task, model, replies, answers)
+    return majority(task, answers)
