@@ -197,7 +197,7 @@ case(
         cache.put("a", 1)
         cache.put("b", 2)
         assert (cache.get("a"), cache["b"], len(cache), "b" in cache) == (-1, 2, 1, True)
-        assert cache == {"b": 2}
+        assert cache == {"b": 2} and isinstance(cache, dict) and isinstance(cache, Cache)
 
     def test_dataclass():
         point = middle(Point(0, 0), Point(2, 4))
@@ -259,11 +259,16 @@ case(
 case(
     "laziness",
     """
-    import asyncio, itertools
+    import asyncio, inspect, itertools
     from solution import doubled, later, memoised, totals
 
     def test_endless():
         assert list(itertools.islice(doubled(itertools.count()), 3)) == [0, 2, 4]
+
+    def test_inspection():
+        assert inspect.isgenerator(totals()) and inspect.isgeneratorfunction(totals)
+        assert inspect.iscoroutinefunction(later) and not inspect.isgeneratorfunction(later)
+        assert str(inspect.signature(totals)) == "(total=0)"
 
     def test_exhausted():
         with pytest.raises(StopIteration):

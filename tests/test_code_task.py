@@ -99,6 +99,12 @@ def test_a_table_that_visible_tests_only_slice_is_not_shown(tmp_path):
     assert "777" not in load(tmp_path, tests).task.question
 
 
+def test_a_fixture_can_be_imported_from_beside_the_file(tmp_path):
+    (tmp_path / "helpers.py").write_text("import pytest\n@pytest.fixture\ndef two(): return 2")
+    tests = "from solution import twice\nfrom helpers import two\n"
+    assert load(tmp_path, tests + "def test_a(two): assert twice(two)").task.check(RIGHT).passed
+
+
 def test_without_visible_tests_there_is_no_check(tmp_path):
     tests = "from solution import twice\n@pytest.mark.hidden\ndef test_a():\n    assert twice(1)\n"
     problem = load(tmp_path, tests)

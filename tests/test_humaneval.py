@@ -62,6 +62,10 @@ def test_the_checks_helpers_are_not_the_candidates(problem):
     assert not problem.grade("helper = thrice = lambda x: 0").correct
 
 
+def test_a_module_that_misbehaves_is_wrong_and_no_error(problem):
+    assert problem.grade("def thrice(x): 0\ndel thrice\n__getattr__ = int").reason == "crash"
+
+
 def test_the_task_holds_neither_the_check_nor_the_solution(problem):
     problem.verify()
     assert (problem.id, problem.benchmark) == ("HumanEval/0", True)

@@ -17,10 +17,11 @@ from pytest_ttscale.sandbox.operations import ARITHMETIC, COMPARISONS, LABELS, O
 if TYPE_CHECKING:
     from pytest_ttscale.sandbox.connection import Connection
 
+_FORWARDED = LABELS | {"__wrapped__", "__members__", "__defaults__", "__kwdefaults__"}
 
+
+# The class of stand-ins for classes. Calling one builds an object in the other process.
 class MirrorType(type):
-    """The class of stand-ins for classes. Calling one builds an object in the other process."""
-
     __peer__: Connection
     __described__: dict[str, Any]
 
@@ -31,6 +32,10 @@ class MirrorType(type):
 
     def __call__(cls, /, *arguments: Any, **keywords: Any) -> Any:
         return cls.__peer__.call(cls, None, arguments, keywords)
+
+    @property
+    def __doc__(cls) -> Any:  # type: ignore[override]
+        return cls.__peer__.ask("getattr", cls, "__doc__")
 
     def __getattr__(cls, name: str) -> Any:
         return _attribute(cls.__peer__, cls, name)
@@ -85,6 +90,8 @@ def mirror_class(peer: Connection, described: dict[str, Any]) -> type:
         specials -= COMPARISONS
         members |= _comparisons(peer, described)
     members |= {name: _forwarded(peer, name, value_type) for name in specials}
+    if alike := described["passes_for"]:  # For `isinstance`.
+        members["__class__"] = types.GeneratorType if alike == "generator" else alike
     if described["fields"] is not None:
         members |= _dataclass_members(described["fields"])
     metaclass = _EnumMirrorType if described["enum"] else MirrorType
@@ -92,12 +99,33 @@ def mirror_class(peer: Connection, described: dict[str, Any]) -> type:
 
 
 def _attribute(peer: Connection, target: Any, name: str) -> Any:
-    if operations.is_dunder(name) and name not in LABELS | {"__wrapped__", "__members__"}:
+    if name in ("__signature__", "__code__") and callable(target):
+        return _for_inspect(peer, target, name)
+    if operations.is_dunder(name) and name not in _FORWARDED:
         raise AttributeError(name)
     if name in ("send", "throw"):
         peer.ask("getattr", target, name)
         return _method(peer, target, name)
     return peer.ask("getattr", target, name)
+
+
+def _for_inspect(peer: Connection, target: Any, name: str) -> Any:
+    import inspect
+
+    flags, parameters = peer.ask("outline", target)
+    if name == "__code__" and flags:
+        # It tells `inspect` what kind of function this is, and is never run.
+        code = (lambda: None).__code__
+        kinds = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+        return code.replace(co_flags=code.co_flags | flags & kinds)
+    if name == "__code__" or parameters is None:
+        raise AttributeError(name)
+    return inspect.Signature(
+        [
+            inspect.Parameter(label, kind, default=next(iter(default), inspect.Parameter.empty))
+            for label, kind, default in parameters
+        ]
+    )
 
 
 def _method(peer: Connection, target: Any, name: str) -> Callable[..., Any]:

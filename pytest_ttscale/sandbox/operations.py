@@ -65,6 +65,7 @@ def describe(kind: type) -> dict[str, Any]:
         "module": str(kind.__module__),
         "bases": kind.__bases__,
         "value": base if frozen else None,
+        "passes_for": "generator" if kind is types.GeneratorType else None if frozen else base,
         "specials": tuple(name for name in sorted(SPECIALS) if members.get(name) is not None),
         "methods": tuple(name for name, member in members.items() if isinstance(member, routines)),
         "tuple_fields": tuple(members.get("_fields", ())) if issubclass(kind, tuple) else (),
@@ -111,6 +112,20 @@ def _field_names(kind: Any, *, compared: bool = False) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(kind) if field.compare or not compared)
 
 
+def _outline(function: Any) -> tuple[int, tuple[Any, ...] | None]:
+    """A function's code flags and its parameters, for `inspect`."""
+    import inspect
+
+    flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return flags, None
+    return flags, tuple(
+        (p.name, int(p.kind), () if p.default is p.empty else (p.default,)) for p in parameters
+    )
+
+
 def _special(target: Any, name: str, *arguments: Any) -> Any:
     method = getattr(type(target), name, None)
     if method is None:
@@ -131,4 +146,5 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "copy": copy.copy,
     "deepcopy": copy.deepcopy,
     "state": state_of,
+    "outline": _outline,
 }

@@ -146,7 +146,7 @@ class Remote(Connection):
             return
         if not self.objects.is_lent(target) or (isinstance(target, type) and is_standard(target)):
             raise TypeError("the tests have not handed this object to the solution")
-        if operation in ("copy", "deepcopy") or (operation, name) == ("call", None):
+        if operation in ("copy", "deepcopy", "outline") or (operation, name) == ("call", None):
             return
         if type(name) is not str or operation not in _BY_NAME:
             raise TypeError(f"{operation} is not available across processes")

@@ -181,10 +181,7 @@ class Explainer:
 
 
 def _inspected(value: Any) -> str:
-    try:
-        return show(value, inspect=True)
-    except Exception:
-        return show(value)
+    return show(value, inspect=True)
 
 
 def _raises(node: ast.AST | None) -> ast.Call | None:

@@ -5,6 +5,7 @@ It reports to `runs` in JSON lines. As a program of its own it runs plain test f
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import random
@@ -32,7 +33,10 @@ class Failure(BaseException):
 def main(start: Start) -> None:
     judge = Judge(start)
     judge.load_solution()
-    module = vars(judge.import_tests())
+    try:
+        module = vars(judge.import_tests())
+    except BaseException as error:
+        judge.give_up(error)
     tests = {name: test for name, test in module.items() if name.startswith("test_")}
     judge.report("collected", tests=[[name, name == judge.job.hidden_function] for name in tests])
     for index, test in enumerate(tests.values()):
@@ -161,11 +165,10 @@ class Judge:
             self._fault = None  # The test went on from there, and failed for another reason.
         if isinstance(error, ImportError) and self._remote and self._is_native(error):
             self._fault = f"it raises {type(error).__name__}: {error}"
-        self._feedback = ""
+        self._feedback = f"Failed: the test raised {type(error).__name__}"
         if self._explainer:
-            try:
-                self._feedback = self._explainer.explain(error, self._spoiled)
-            except Failure:  # The candidate misbehaved while its result was being described.
+            # Describing a result asks the candidate about it, and the candidate may misbehave.
+            with contextlib.suppress(Failure, Exception):
                 self._feedback = self._explainer.explain(error, self._spoiled)
 
     def end_test(self, index: int, *, counted: bool = True) -> None:

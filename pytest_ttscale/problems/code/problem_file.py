@@ -181,6 +181,8 @@ def _check_reach(path: Path, tree: ast.Module) -> None:
         need = None
         if isinstance(node, ast.arg) and node.arg == "caplog":
             need = "caplog"
+        elif isinstance(node, ast.Call) and syntax.last_name(node) == "getsource":
+            need = "getsource"
         elif isinstance(node, ast.ClassDef):
             roots = (syntax.dotted(base).partition(".")[0] for base in node.bases)
             if any(imported.get(root) == "solution" for root in roots):

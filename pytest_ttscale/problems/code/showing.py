@@ -23,7 +23,10 @@ def scrubbed(text: str) -> str:
 
 def show(value: Any, width: int = WIDTH, *, inspect: bool = False) -> str:
     """Like `repr`. With `inspect`, the candidate is asked for the fields of its objects."""
-    text = _show(value, width, inspect)
+    try:
+        text = _show(value, width, inspect)
+    except Exception:  # Such as a fraction with too many digits to print.
+        text = f"<{type(value).__name__} object>"
     return text if len(text) <= width else f"{text[:width]}..."
 
 

@@ -96,8 +96,11 @@ class _Needs:
         for name in syntax.free_names([node]):
             is_late = name not in at_once or isinstance(node, ast.ClassDef)
             yield from self._giving(name, math.inf if is_late else statement.position)
-        for name in pruning.fixtures_used(node) & self._fixtures.keys():
-            yield self._fixtures[name]
+        for name in pruning.fixtures_used(node):
+            if name in self._fixtures:
+                yield self._fixtures[name]
+            else:
+                yield from (s for s in self._changers.get(name, ()) if s.is_import)
 
     def _giving(self, name: str, before: float) -> Iterator[_Statement]:
         """The statements that make up the value which `name` has at a position."""
