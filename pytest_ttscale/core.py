@@ -31,7 +31,7 @@ class Usage:
         return self.prompt + self.completion
 
     def __add__(self, other: Usage) -> Usage:
-        # Servers leave the reasoning count out of replies that had none, so it does not spoil a sum.
+        # Servers leave the reasoning count out of replies that had none, so it spoils no sum.
         reasoning = [n for n in (self.reasoning, other.reasoning) if n is not None]
         return Usage(
             known_sum((self.prompt, other.prompt)),

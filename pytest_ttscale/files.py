@@ -16,10 +16,14 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """Open a UTF-8 file that takes the place of `path` only once it is whole and on disk."""
+def replacing(path: Path, *, locked: bool = False) -> Iterator[TextIO]:
+    """Open a UTF-8 file that takes the place of `path` only once it is whole and on disk.
+
+    A writer that holds a lock reuses one name for its draft, and so clears what a killed one left.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.tmp")
+    writer = "draft" if locked else f"{os.getpid()}-{threading.get_native_id()}"
+    draft = path.with_name(f".{path.name}.{writer}.tmp")
     try:
         with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             yield file
@@ -30,8 +34,8 @@ def replacing(path: Path) -> Iterator[TextIO]:
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, text: str) -> None:
-    with replacing(path) as file:
+def write_atomically(path: Path, text: str, *, locked: bool = False) -> None:
+    with replacing(path, locked=locked) as file:
         file.write(text)
 
 

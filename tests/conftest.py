@@ -1,7 +1,11 @@
+import importlib
 import os
+import pkgutil
 from pathlib import Path
 
 import pytest
+from model_server import ModelServer
+from projects import Project
 
 # Read once, because the tests that start an inner pytest clear the environment.
 DATA = os.environ.get("TTSCALE_DATA")
@@ -12,3 +16,29 @@ def data_dir():
     if not DATA:
         pytest.skip("set TTSCALE_DATA to a folder with the public data sets")
     return Path(DATA).resolve()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A scripted server, in an environment that knows of no real one."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "OPENROUTER_", "TTSCALE_")) or "proxy" in name.lower():
+            monkeypatch.delenv(name)
+    with ModelServer() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def _imported():
+    """pytester forgets what an inner run imports, so that each run would import it all again."""
+    for package in ("llm", "plugin", "results", "results.report", "problems", "strategies"):
+        parent = importlib.import_module(f"pytest_ttscale.{package}")
+        for module in pkgutil.iter_modules(parent.__path__):
+            importlib.import_module(f"{parent.__name__}.{module.name}")
+    for name in ("filelock", "dotenv", "genai_prices", "leather", "httpcore2", "xdist.dsession"):
+        importlib.import_module(name)
+
+
+@pytest.fixture
+def project(_imported, pytester, server):
+    return Project(pytester, server)

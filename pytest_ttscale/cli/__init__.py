@@ -8,16 +8,16 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pytest_ttscale.cli import compare, export, merge, report, show
+from pytest_ttscale.cli import compare, export, init, judge, merge, prune, report, show
 from pytest_ttscale.core import TTScaleError
 from pytest_ttscale.results.text import for_terminal
 
-COMMANDS = (report, compare, show, export, merge)
+COMMANDS = (init, report, compare, show, export, merge, prune, judge)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="ttscale", description="Work with the results of pytest-ttscale."
+        prog="ttscale", description="Start a pytest-ttscale project, and work with its results."
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:

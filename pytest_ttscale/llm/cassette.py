@@ -41,7 +41,7 @@ class Cassette:
         self._rewriting = rewriting
 
     def entries(self) -> dict[str, Entry]:
-        """What can be replayed, by key. During a rewrite that is only what it has asked for anew."""
+        """What can be replayed, by key. In a rewrite, only what it has asked for anew."""
         kept = self._kept()
         return _read_journal(self._staged) if self._rewriting else kept
 
@@ -107,7 +107,8 @@ class Cassette:
 
     def _write(self, entries: dict[str, Entry]) -> None:
         if entries:
-            write_atomically(self.path, serialize(_cassette_dict(entries), jsonserializer))
+            text = serialize(_cassette_dict(entries), jsonserializer)
+            write_atomically(self.path, text, locked=True)
         else:
             self.path.unlink(missing_ok=True)
         self._journal.unlink(missing_ok=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 from pytest_ttscale.llm.errors import ModelError
@@ -58,7 +57,8 @@ def _compare_messages(wanted: Any, recorded: Any) -> tuple[float, list[str]]:
     )
     if new == old:
         return 0, []
-    shared = len(commonprefix([new, old]))
+    pairs = enumerate(zip(new, old, strict=False))
+    shared = next((index for index, (a, b) in pairs if a != b), min(len(new), len(old)))
     window = slice(max(0, shared - 25), shared + 45)
     return 1 - shared / max(len(new), len(old)), [
         f"the messages: recorded {old[window]!r}",

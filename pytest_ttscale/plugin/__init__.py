@@ -1,4 +1,4 @@
-"""The pytest plugin. It only wires hooks to objects, and loads those when a run first needs them."""
+"""The pytest plugin. It wires hooks to objects, which it loads when a run first needs them."""
 
 from __future__ import annotations
 
@@ -73,8 +73,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(config.stash[_SWITCH], "ttscale-switch")
 
 
-@pytest.fixture
-def solver(request: pytest.FixtureRequest) -> Solver:
+@pytest.fixture(name="solver")
+def solver_fixture(request: pytest.FixtureRequest) -> Solver:
     """Solves problems with one `--strategy` and one `--tts-model`: `solver.solve(problem)`."""
     return request.config.stash[_SWITCH].runner().solver_for(request)
 

@@ -76,7 +76,7 @@ class RemoteHost:
 
     def _receive(self, message: str | None) -> None:
         gone = ["The controller has ended.", "interrupted", True]
-        replies = (
+        replies: list[list[Any]] = (
             [json.loads(message)] if message else [[n, None, gone] for n in list(self._waiting)]
         )
         for number, result, error in replies:

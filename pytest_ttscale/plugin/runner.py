@@ -71,7 +71,7 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        # Planned before -k and -m have their say, so that a problem's place does not depend on them.
+        # Planned before -k and -m have their say, so that a problem keeps its place.
         for plan in make_plans(items):
             plan.item.stash[_PLAN] = plan
         yield

@@ -63,7 +63,7 @@ class Settings:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Settings:
-        nested = {
+        nested: dict[str, Any] = {
             "profiles": {name: Profile(**fields) for name, fields in plain["profiles"].items()},
             "prompts": Prompts(**plain["prompts"]),
             "lock": Lock(**plain["lock"]),

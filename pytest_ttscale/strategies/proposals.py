@@ -62,7 +62,7 @@ class Proposals:
         )
 
     def _propose(self, states: Sequence[Node]) -> list[list[str]]:
-        """`k` steps for each state. A malformed list is asked for again, and the fullest is used."""
+        """`k` steps for each state. A malformed list is asked for again; the fullest is used."""
         task, k = self._tree.task, self._k
         best: dict[Node, tuple[bool, list[str]]] = {state: (False, []) for state in states}
         asking = list(states)
