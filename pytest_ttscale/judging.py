@@ -20,20 +20,22 @@ _STORIES = (
         "-",
     ),
     (
-        "Noor works {a} hours at ${b} an hour and gets a ${c} tip. She saves half. How much is that?",
+        "Noor works {a} hours at ${b} an hour and gets a ${c} tip. "
+        "She saves half. How much is that?",
         "Her wages are {a} * {b} = {ab} dollars.",
         "With the tip she has {ab} {sign} {c} = {result} dollars.",
         "+",
     ),
     (
-        "A hall has {a} rows of {b} seats, and {c} seats are broken. A ticket costs $3. What does a "
-        "full house bring in?",
+        "A hall has {a} rows of {b} seats, and {c} seats are broken. A ticket costs $3. What does "
+        "a full house bring in?",
         "The hall has {a} * {b} = {ab} seats.",
         "It can sell {ab} {sign} {c} = {result} tickets.",
         "-",
     ),
     (
-        "A walker covers {b} km a day for {a} days and then {c} km more. How far is it there and back?",
+        "A walker covers {b} km a day for {a} days and then {c} km more. "
+        "How far is it there and back?",
         "In those days she walks {a} * {b} = {ab} km.",
         "One way is {ab} {sign} {c} = {result} km.",
         "+",

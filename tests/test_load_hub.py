@@ -82,7 +82,7 @@ def test_bad_arguments(arguments):
 def test_without_the_extra_the_advice_names_both_ways():
     [missing] = gsm8k()
     assert isinstance(missing, MissingData)
-    assert "pytest-ttscale[hub]" in missing.advice
+    assert "pip install datasets" in missing.advice
     assert "DIR/gsm8k/test.jsonl and pass --tts-data DIR" in missing.advice
     with pytest.raises(DataUnavailable):
         benchmark_rows("some/name", None, "test", "name")
@@ -143,7 +143,7 @@ def test_a_dead_hub_is_asked_once_a_run():
     assert [imported for imported, _ in results] == [False, True, False]
     assert asked == ["/api/datasets/openai/gsm8k"]
     # A later run tries for itself.
-    assert "pytest-ttscale[hub]" in gsm8k()[0].advice
+    assert "pip install datasets" in gsm8k()[0].advice
 
 
 def test_the_real_test_split(data_dir, monkeypatch):

@@ -1,5 +1,6 @@
 """Each strategy's choices, on scripted models."""
 
+import itertools
 import json
 import random
 
@@ -343,7 +344,7 @@ def test_dfs_prunes_backtracks_and_stops_at_the_first_good_answer():
 def test_the_oracle_guides_game_of_24_and_is_labelled():
     steps = SOLVED_HAND.splitlines()
     children = {"(none)": ["8 * 7 = 56 (left: 1 4 56)", "9 + 1 = 10", steps[0]]}
-    children |= {step: [following] for step, following in zip(steps, steps[1:], strict=False)}
+    children |= {step: [following] for step, following in itertools.pairwise(steps)}
     attempt = solve(HAND, "tot:value=oracle,beam=1", tree_model(children, {}))
     assert (attempt.correct, attempt.flags) == (True, ("oracle",))
     assert events(attempt, "level")[0]["scores"] == [0, 1]

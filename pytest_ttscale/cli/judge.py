@@ -29,9 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     except ModelError as error:
         advice = "\nAdd --mode=record to ask the model." * (error.reason == "cassette_miss")
         raise ModelError(f"{error}{advice}") from None
-    print(
-        f"{arguments.model} rated {found.pairs} right and {found.pairs} corrupted partial solutions."
-    )
+    print(f"{arguments.model} rated {found.pairs} pairs of right and corrupted partial solutions.")
     print(f"  mean rating, right      {found.right:.2f}  (a useful judge: above 0.7)")
     print(f"  mean rating, corrupted  {found.corrupted:.2f}  (a useful judge: below 0.3)")
     print(f"  AUC                     {found.auc:.2f}  (chance: 0.5)")

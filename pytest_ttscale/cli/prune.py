@@ -1,4 +1,4 @@
-"""`ttscale prune`: lists the recordings that given runs did not use, and deletes them on request."""
+"""`ttscale prune`: lists the recordings that given runs did not use, or deletes them."""
 
 from __future__ import annotations
 

@@ -96,7 +96,7 @@ def _download(hub_name: str, config: str | None, split: str, cache: Path) -> str
     try:
         import datasets
     except ImportError:
-        return "downloading it needs `pip install 'pytest-ttscale[hub]'`"
+        return "downloading it needs the extra hub: pip install datasets"
     # Offline, datasets still finds what it has downloaded before, and does not retry for minutes.
     offline = datasets.config.HF_HUB_OFFLINE or not (
         Path(hub_name).is_dir()

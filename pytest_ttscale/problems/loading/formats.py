@@ -251,7 +251,7 @@ def _parquet(path: Path) -> Table:
     try:
         import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
     except ImportError:
-        raise ProblemError(f"reading {path} needs `pip install 'pytest-ttscale[hub]'`") from None
+        raise ProblemError(f"reading {path} needs the extra hub: pip install datasets") from None
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))

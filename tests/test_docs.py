@@ -1,0 +1,104 @@
+"""The examples in the README and the manual run, and their links lead somewhere."""
+
+import importlib.util
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from model_server import add_up, question_in
+
+import pytest_ttscale
+from pytest_ttscale.cli import main
+from pytest_ttscale.llm.profile import load_profiles
+from pytest_ttscale.plugin.options import OPTIONS
+from pytest_ttscale.prompts import Prompts
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Without the public data, these would download it.
+NEED_DATA = {"test_hub.py", "test_humaneval_suite.py"}
+
+
+def files_in(page):
+    """A Python block names its file in a first comment, and any other block in a title."""
+    files = {}
+    text = page.read_text(encoding="utf-8")
+    for language, title, body in re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S):
+        if language == "python":
+            title = re.match(r"# (\S+\.py)\n", body)[1]
+        if title:
+            files[title] = body
+    return files
+
+
+EXAMPLES = [
+    pytest.param(page, name, id=f"{page.stem}-{name}")
+    for page in PAGES
+    for name in files_in(page)
+    if name.endswith(".py") and name != "conftest.py" and "_reference" not in name
+]
+
+
+@pytest.mark.parametrize(("page", "name"), EXAMPLES)
+def test_an_example_runs(project, request, monkeypatch, page, name):
+    for path, content in files_in(page).items():
+        project.write(path, content)
+    project.server.respond = lambda b: add_up(b) if " plus " in question_in(b) else "Answer: 1"
+    if name.startswith("test_"):
+        data = [f"--tts-data={request.getfixturevalue('data_dir')}"] if name in NEED_DATA else []
+        result = project.record(name, "--tts-limit=4", *data)
+        assert result.ret == 0
+        assert {"passed", "xfailed"} & result.parseoutcomes().keys()
+        return
+    if name == "kernel_plugin.py" and not importlib.util.find_spec("semantic_kernel"):
+        pytest.skip("semantic-kernel is not installed")
+    monkeypatch.setenv("OPENAI_BASE_URL", project.server.url)
+    printed = subprocess.run([sys.executable, name], capture_output=True, text=True, check=True)
+    assert printed.stdout.splitlines()[0] == "42"
+
+
+def test_the_profiles_prompts_and_strategy_of_the_manual_are_valid(project):
+    strategies = files_in(ROOT / "docs/strategies.md")
+    project.write("conftest.py", strategies["conftest.py"])
+    project.record("--strategy=until_agreed:tries=4").assert_outcomes(passed=3)
+    assert Prompts.load(project.write("p.toml", strategies["german.toml"])).name == "german"
+    profiles = project.write("other.toml", files_in(ROOT / "docs/models.md")["pyproject.toml"])
+    assert load_profiles(profiles)["thinker"].request["provider"] == {"sort": "price"}
+
+
+def test_the_workflow_passes_on_the_starter_project(pytester):
+    workflow = yaml.safe_load(files_in(ROOT / "docs/cassettes.md")[".github/workflows/evals.yml"])
+    commands = [shlex.split(step.get("run", "")) for step in workflow["jobs"]["replay"]["steps"]]
+    (arguments,) = [command[1:] for command in commands if command[:1] == ["pytest"]]
+    assert main(["init"]) == 0
+    assert pytester.runpytest_subprocess(*arguments).ret == 0
+    assert (pytester.path / "report.md").exists()
+
+
+def test_every_option_and_public_name_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^\| `(--[\w-]+)", reference, re.M)) == {o.flag for o in OPTIONS}
+    assert set(re.findall(r"--tts-[a-z-]+", manual)) <= {option.flag for option in OPTIONS}
+    for name in pytest_ttscale.__all__:
+        assert getattr(pytest_ttscale, name)
+        assert f"`{name}" in manual
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists():
+            broken.append(link)
+        elif anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            slugs = {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+            broken += [link] * (anchor not in slugs)
+    assert not broken
