@@ -27,7 +27,9 @@ def files_in(page):
     """A Python block names its file in a first comment, and any other block in a title."""
     files = {}
     text = page.read_text(encoding="utf-8")
-    for language, title, body in re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S):
+    for language, title, body in re.findall(
+        r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S
+    ):
         if language == "python":
             title = re.match(r"# (\S+\.py)\n", body)[1]
         if title:
