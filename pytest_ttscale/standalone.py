@@ -106,4 +106,4 @@ def _strategy(strategy: str | StrategyFunction, model: Model) -> Strategy:
 
 def _open_meter(link: Link) -> Meter:
     """The meter of calls made outside `solve`, which belong to no problem."""
-    return Meter(link, "unnamed", prompts=builtin_prompts().name)
+    return Meter(link, None, prompts=builtin_prompts().name)

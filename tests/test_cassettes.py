@@ -210,3 +210,5 @@ def test_prune_lists_then_deletes_only_what_the_run_did_not_use(project, capsys)
     project.run("--strategy=vote:n=1", "--tts-limit=2").assert_outcomes(passed=2)
     assert main(["prune", "--delete", "--all"]) == 0
     assert len(project.cassettes()) == 2
+    project.record("--strategy=direct", mode="live")
+    assert main(["prune", "--delete"]) == 2, "a live run uses no recordings"

@@ -74,6 +74,7 @@ def test_a_bad_option_is_a_usage_error(project, option, message):
     [
         ('api_key = "sk"', "no setting 'api_key'"),
         ("price = { input = 1 }", "price must be like"),
+        ("request = { max_completion_tokens = 9 }", "takes max_tokens itself"),
         ("request = { n = 2 }", "cannot set 'n'"),
         ("strategies.vote = { m = 2 }", "in the profile mock"),
     ],
@@ -89,7 +90,7 @@ def test_a_bad_profile_is_a_usage_error(project, profile, message):
 def test_a_bad_ini_value_is_reported_with_no_option_given(project, workers):
     project.configure('tts_strategy = "nope"')
     result = project.run(workers)
-    assert result.ret != 0
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert "unknown strategy 'nope'" in text_of(result)
 
 
@@ -223,3 +224,19 @@ def test_listing_the_tests_writes_and_asks_nothing(project):
     assert "test_sums.py::test_sums[p0-cot]" in result.outlines
     assert not (project.path / "results.json").exists()
     assert project.server.requests == []
+
+
+def test_parameters_with_no_name_still_make_distinct_suites(project):
+    mark = '@pytest.mark.parametrize("tidy", [lambda: 1, lambda: 2, {(1, 2): 3}])\n'
+    project.write(
+        "test_sums.py",
+        SUMS.format(count=2).replace("def test_sums(", f"{mark}def test_sums(tidy, "),
+    )
+    project.record("-n2")
+    runs = {run["suite"]: run["cases"] for run in project.results()["runs"]}
+    assert runs == {f"sums[tidy{n}]": 2 for n in range(3)}
+
+
+def test_suites_of_one_name_in_two_folders_are_refused(project):
+    project.write("more/test_sums.py", SUMS.format(count=1))
+    assert "both have a suite named sums" in text_of(project.record("--import-mode=importlib"))

@@ -284,3 +284,46 @@ def test_a_failing_reference_costs_no_token(coding):
     coding.write("code/twice_reference.py", "def twice(x):\n    return 4\n")
     coding.record().assert_outcomes(errors=1)
     assert coding.server.requests == []
+
+
+SEVERAL = """
+import pytest
+from pytest_ttscale import math_problem
+
+PROBLEMS = [math_problem(f"What is {{n}} plus 1?", n + 1) for n in range(3)]
+
+def test_sums(solver, subtests):
+    {body}
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "whole"),
+    [
+        ("for p in PROBLEMS: assert solver.solve(p).correct", False),
+        ("assert all(solver.solve(p).correct for p in PROBLEMS)", False),
+        ("assert solver.solve(PROBLEMS[1]).correct\n    solver.solve(PROBLEMS[0])", False),
+        ("assert all([solver.solve(p).correct for p in PROBLEMS])", True),
+        ("for p in PROBLEMS:\n        with subtests.test(): assert solver.solve(p).correct", True),
+    ],
+)
+def test_stopping_at_a_wrong_answer_never_passes_for_a_whole_run(one_wrong, body, whole):
+    one_wrong.write("test_sums.py", SEVERAL.format(body=body))
+    result = one_wrong.record()
+    assert (result.ret == 0, one_wrong.results()["complete"]) == (whole, whole)
+    assert (len(one_wrong.cases()) == 3) == whole
+    assert ("problems left to solve" in text_of(result)) != whole
+
+
+def test_a_strict_xfail_mark_sees_the_wrong_answer(project):
+    test = ONE_TEST.format(gold=3, check="assert attempt.correct")
+    project.write(
+        "test_sums.py", test.replace("def test", "@pytest.mark.xfail(strict=True)\ndef test")
+    )
+    project.record().assert_outcomes(xfailed=1)
+
+
+def test_a_suite_that_cannot_be_collected_leaves_the_run_incomplete(project):
+    project.write("test_broken.py", "1 / 0")
+    assert project.record("-n2").ret == 1
+    assert not project.results()["complete"]

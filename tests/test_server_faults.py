@@ -316,3 +316,38 @@ def test_cost_comes_from_the_server_or_the_table_or_is_unknown(server, ask):
     assert ask(model="gpt-4o-mini").cost == pytest.approx((10 * 0.15 + 5 * 0.6) / 1e6)
     server.first(completion("4", usage={"prompt_tokens": 1, "completion_tokens": 1, "cost": 0.25}))
     assert ask("direct", model="gpt-4o-mini").cost == 0.25
+
+
+def test_a_cap_too_large_for_the_context_is_no_wrong_answer(server, ask):
+    message = (
+        "'max_tokens' is too large: 2048. This model's maximum context length is 2048 tokens "
+        "and your request has 60 input tokens"
+    )
+    server.first(error(400, message))
+    with pytest.raises(TTScaleError, match="--tts-max-tokens"):
+        ask()
+    assert ask().correct
+
+
+def test_a_stop_text_in_a_profile_is_one_text(project):
+    project.configure('[tool.ttscale.models.mock]\nrequest = { stop = "\\n\\nAnswer no more" }')
+    project.record()
+    assert json.loads((project.path / "traces.jsonl").read_text().splitlines()[0])["events"][0][
+        "reply"
+    ].endswith("Answer: 1")
+
+
+def test_a_bigger_model_of_the_same_name_on_another_server_is_asked(project):
+    project.server.respond = lambda body: "no idea"
+    with ModelServer() as other:
+        project.configure(f'[tool.ttscale.models.big]\nmodel = "mock"\nbase_url = "{other.url}"')
+        project.record("--strategy=router:bigger=big").assert_outcomes(passed=3)
+    assert len(other.requests) == 3
+
+
+def test_a_connection_outlives_a_failed_call(server):
+    server.first(error(400, "no"))
+    with connect("mock", base_url=server.url) as model:
+        with pytest.raises(TTScaleError):
+            model.ask("What is 1 plus 1?")
+        assert model.ask("What is 1 plus 1?").endswith("2")

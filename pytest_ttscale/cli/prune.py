@@ -73,6 +73,8 @@ def _used_keys(runs: Sequence[Path]) -> dict[str, set[str]]:
         results = read_results(path)
         if not results["complete"]:
             raise TTScaleError(f"{path} is of an incomplete run, which cannot tell what is unused.")
+        if results["session"]["mode"] == "live":
+            raise TTScaleError(f"{path} is of a live run, which uses no recordings. Replay first.")
         with contextlib.closing(Traces()) as traces:
             read_traces(path, traces)
             for case in results["cases"]:

@@ -69,7 +69,7 @@ class Broker:
         self._shelves: dict[tuple[str, str], _Shelf] = {}
         self._servers: dict[str, Server] = {}
         self._servers_lock = threading.Lock()
-        self._new_keys: set[str] = set()
+        self._new_keys: dict[tuple[str, str], set[str]] = {}
         self._new_calls = 0
         self._usage = Usage()
         self._cost: float | None = 0.0
@@ -82,7 +82,7 @@ class Broker:
         with self._lock:
             if (shelf := self._shelves.get(tape[:2])) is None:
                 cassette = self._cassette(tape)
-                replies = cassette.completions(self._new_keys) if cassette else {}
+                replies = cassette.completions(self._new_keys.get(tape[:2], ())) if cassette else {}
                 shelf = self._shelves[tape[:2]] = _Shelf(cassette, replies)
             shelf.users += 1
             return dict(shelf.replies)
@@ -209,7 +209,7 @@ class Broker:
             if charge:
                 charge(completion._replace(cost=cost))
         with self._lock:
-            self._new_keys.add(request.key)
+            self._new_keys.setdefault(request.tape[:2], set()).add(request.key)
             self._new_calls += 1
             self._usage += completion.usage
             self._cost = known_sum((self._cost, cost))

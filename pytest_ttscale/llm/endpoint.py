@@ -30,6 +30,12 @@ class Endpoint:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
+    @property
+    def how_to_give_a_key(self) -> str:
+        if self.key_variable is None:
+            return "Name the key's variable as api_key_env in the model's profile."
+        return f"Set {self.key_variable} in the environment or in .env."
+
     def without_secrets(self, text: str, shortest: int = 4) -> str:
         password = urlsplit(self.url).password
         for secret in (self.key, password, password and unquote(password)):
@@ -82,8 +88,7 @@ def find_endpoint(profile: Profile, base_url: str | None, env: Mapping[str, str]
     if needs_key and not key:
         raise ModelError(
             f"No key for {profile.name} at {endpoint.public_url}.\n"
-            f"Set {variable} in the environment or in .env, "
-            "or name another server with --tts-base-url.",
+            f"{endpoint.how_to_give_a_key} Or name another server with --tts-base-url.",
             fatal=True,
         )
     if not (key.isascii() and key.isprintable()):

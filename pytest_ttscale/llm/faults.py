@@ -17,6 +17,7 @@ Kind = Literal[
     "timeout",
     "unreachable",
     "too_long",
+    "cap",
     "parameter",
     "rejected",
     "key",
@@ -61,6 +62,8 @@ def classify(status: int, headers: Mapping[str, str], body: str, sent: Collectio
         return Fault("key", detail)
     if status in (404, 405) or (status == 400 and _NO_MODEL.search(body)):
         return Fault("model", detail)
+    if status < 500 and _blames_the_cap(body):
+        return Fault("cap", detail)
     # Some builds of llama.cpp give a long prompt a 500.
     if (status < 500 and _TOO_LONG.search(body)) or "exceed_context_size" in body:
         return Fault("too_long", detail)
@@ -71,6 +74,13 @@ def classify(status: int, headers: Mapping[str, str], body: str, sent: Collectio
         if named:
             return Fault("parameter", detail, parameter=named[1])
     return Fault("rejected", detail)
+
+
+def _blames_the_cap(body: str) -> bool:
+    """Whether a prompt that fills under half of the context was refused for its token cap."""
+    context = re.search(r"context length is (\d{1,9})", body)
+    prompt = re.search(r"(\d{1,9}) (?:input tokens|in the messages|of text input)", body)
+    return bool(context and prompt and 2 * int(prompt[1]) < int(context[1]))
 
 
 def summarise(body: str) -> str:

@@ -46,8 +46,15 @@ class Abort(BaseException):
 
 class Meter:
     def __init__(
-        self, link: Link, problem: str, *, benchmark: bool = False, prompts: str, rank: int = 0
+        self,
+        link: Link,
+        problem: str | None,
+        *,
+        benchmark: bool = False,
+        prompts: str,
+        rank: int = 0,
     ) -> None:
+        """With no `problem`, the calls are not graded, and may go on after one has failed."""
         self.link = link
         self.usage = Usage()
         self.cost: float | None = 0.0
@@ -55,13 +62,15 @@ class Meter:
         self.new_calls = 0
         self.flags: set[str] = set()
         self.events: list[dict[str, Any]] = []
-        #: The replies that the attempt is charged for, by key.
-        self.replies: dict[str, Reply] = {}
+        #: The replies that the attempt is charged for.
+        self.replies: dict[tuple[str, str], Reply] = {}
         #: The requests of the batch that failed.
         self.unanswered: list[Request] = []
         #: Set by the first outage, and for good: the attempt can no longer be graded.
         self.failure: ModelError | None = None
-        self._problem, self._benchmark, self._prompts = problem, benchmark, prompts
+        self._is_attempt = problem is not None
+        self._problem = "unnamed" if problem is None else problem
+        self._benchmark, self._prompts = benchmark, prompts
         self._rank = rank
         self._recorded: dict[Tape, Mapping[str, Completion]] = {}
         self._asked: Counter[str] = Counter()
@@ -94,15 +103,18 @@ class Meter:
             for batch in [[r] for r in requests] if self.link.attempt_tokens else [requests]:
                 self._ask_together(profile, batch)
         except ModelError as error:
-            self.failure = self.failure or error
-            self.unanswered = [request for request in requests if request.key not in self.replies]
+            if self._is_attempt:
+                self.failure = self.failure or error
+            self.unanswered = [
+                request for request in requests if request.identity not in self.replies
+            ]
             raise
-        if any(request.key not in self.replies for request in requests):
+        if any(request.identity not in self.replies for request in requests):
             self.flags.add("limit_reached")
             self._refusals += 1
             if self._refusals > _MOST_REFUSALS:
                 raise Abort
-        return [self.replies.get(request.key, _PAST_LIMIT) for request in requests]
+        return [self.replies.get(request.identity, _PAST_LIMIT) for request in requests]
 
     def cancel(self) -> None:
         """End the attempt from another thread."""
@@ -117,7 +129,7 @@ class Meter:
                 self.link.source.release(self._recorded.popitem()[0])
 
     def _ask_together(self, profile: Profile, requests: Sequence[Request]) -> None:
-        started: dict[str, tuple[Request, Completion | Future[Completion]]] = {}
+        started: dict[tuple[str, str], tuple[Request, Completion | Future[Completion]]] = {}
         futures: set[Future[Completion]] = set()
         try:
             with self._lock:
@@ -126,13 +138,13 @@ class Meter:
                 room = self.link.attempt_calls - len(self.replies) - len(self._pending)
                 for request in () if self.exhausted else requests:
                     if (
-                        request.key in self.replies
-                        or request.key in started
+                        request.identity in self.replies
+                        or request.identity in started
                         or len(started) >= room
                     ):
                         continue
                     outcome = self._start(request)
-                    started[request.key] = request, outcome
+                    started[request.identity] = request, outcome
                     if isinstance(outcome, Future):
                         futures.add(outcome)
                 self._pending |= futures
@@ -172,14 +184,15 @@ class Meter:
     def _charge(self, profile: Profile, request: Request, completion: Completion) -> None:
         usage, body = completion.usage, request.body
         # A server that refused `stop` went on past it.
-        for stop in body.get("stop", ()):
+        stops = body.get("stop") or ()
+        for stop in [stops] if isinstance(stops, str) else stops:
             if stop in completion.text:
                 completion = completion._replace(text=completion.text.split(stop)[0], finish="stop")
         cost = profile.cost(usage) if profile.price else completion.cost
         with self._lock:
-            if request.key in self.replies:
+            if request.identity in self.replies:
                 return
-            self.replies[request.key] = _reply(completion, cost)
+            self.replies[request.identity] = _reply(completion, cost)
             self.usage += usage
             self.cost = known_sum((self.cost, cost))
             self.seconds += completion.seconds

@@ -98,8 +98,11 @@ def make_profile(name: str, table: object, place: str) -> Profile:
     for option in _RESERVED_OPTIONS:
         if option in request:
             raise ConfigError(f"{place} request cannot set {option!r}, which each call chooses")
-    if "max_tokens" in request:
-        raise ConfigError(f"{place} takes max_tokens itself, not in its request")
+    if request.keys() & {"max_tokens", "max_completion_tokens"}:
+        raise ConfigError(
+            f"{place} takes max_tokens itself, not in its request. "
+            "It is sent as max_completion_tokens where a server needs that."
+        )
     return Profile(**{"name": name, "model": name, **table, "request": request})
 
 

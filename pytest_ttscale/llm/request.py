@@ -32,6 +32,11 @@ class Request(NamedTuple):
     sample: int
     key: str
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Two profiles may give their servers the same name for a model, and so the same key."""
+        return self.tape.model, self.key
+
 
 def digest_of(messages: Sequence[Message]) -> str:
     return "sha256:" + sha256(canonical_json(messages))
@@ -42,8 +47,7 @@ def options_for(
 ) -> dict[str, Any]:
     """The fields of a request other than its messages and seed."""
     options: dict[str, Any] = {"model": profile.model, "temperature": float(temperature)}
-    if "max_completion_tokens" not in profile.request:
-        options["max_tokens"] = min(max_tokens or profile.max_tokens, profile.max_tokens)
+    options["max_tokens"] = min(max_tokens or profile.max_tokens, profile.max_tokens)
     if stop:
         options["stop"] = list(stop)
     return options | dict(profile.request)
@@ -64,7 +68,7 @@ def make_request(
 
 
 def token_cap(body: dict[str, Any]) -> int:
-    return int(body.get("max_tokens") or body["max_completion_tokens"])
+    return int(body["max_tokens"])
 
 
 def prompt_size(body: dict[str, Any]) -> int:

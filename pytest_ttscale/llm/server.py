@@ -116,7 +116,7 @@ class Server:
             or fault.retry_after > _LONGEST_RETRY_AFTER
         )
         advice = None
-        if fault.kind in ("key", "quota", "model"):
+        if fault.kind in ("key", "quota", "model", "cap"):
             advice = self._advice(fault)
         elif fault.kind == "unreachable" and (spent or not self._reached):
             advice = "Start the server, or check its URL and your proxy settings."
@@ -139,16 +139,16 @@ class Server:
     def _advice(self, fault: Fault) -> str:
         if fault.kind == "quota":
             return "The account's quota is spent. Add credit, then run the same command."
+        if fault.kind == "cap":
+            return "The token cap leaves the prompt no room. Lower it with --tts-max-tokens."
         if fault.kind == "model":
             return (
                 f"Check that the server has the model {self._profile.model} "
                 "(--tts-model), and that its URL is whole: most end in /v1."
             )
-        variable = self._endpoint.key_variable
-        if variable is None:
-            return "No key was sent. Name its variable as api_key_env in the model's profile."
         if self._endpoint.key is None:
-            return f"No key was sent. Set {variable} in the environment or in .env."
+            return f"No key was sent. {self._endpoint.how_to_give_a_key}"
+        variable = self._endpoint.key_variable
         return f"The server refused the key in {variable}. Correct it in the environment or .env."
 
 

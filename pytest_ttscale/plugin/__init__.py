@@ -116,8 +116,12 @@ class _Switch:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         """Report a bad option now, before any worker starts."""
-        if not self._is_worker and any(on_command_line(self._config, name) for name in BY_NAME):
+        if not self._is_worker and any(value_of(self._config, n) is not None for n in BY_NAME):
             self.host()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if self._host and report.failed:
+            self._host.gatherer.collection_failed(report.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

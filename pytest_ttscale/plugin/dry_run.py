@@ -26,7 +26,7 @@ def applies_to(cases: Sequence[Case]) -> bool:
 def describe(case: Case) -> dict[str, Any]:
     meter, (profile, strategy) = case.meter, case.plan.pairing
     missing = {
-        request.key: [request.tape.model, prompt_size(request.body), token_cap(request.body)]
+        request.identity: [request.tape.model, prompt_size(request.body), token_cap(request.body)]
         for request in meter.unanswered
     }
     bound = most_calls(strategy)

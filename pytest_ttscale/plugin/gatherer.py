@@ -40,7 +40,8 @@ class Gatherer:
         self._digests: dict[tuple[str, ...], str] = {}
         self._statuses: Counter[str] = Counter()
         self._replayed = 0
-        self._clashes: list[str] = []
+        #: What makes the figures unfit to go by, besides cases that ended in errors.
+        self._flaws: list[str] = []
         self._results: Json | None = None
         self._remarks: list[str] = []
         self._failures: list[str] = []
@@ -60,22 +61,34 @@ class Gatherer:
         self._running.pop(report.nodeid, None)
         self._ended.add(report.nodeid)
         self._replayed += content.get("replayed", 0)
+        if content.get("cut_short"):
+            self._flaws.append(
+                f"{report.nodeid} stopped at a wrong answer with problems left to solve. "
+                "Parametrize it, or solve them all before you assert."
+            )
         for described in content.get("dry_run", ()):
             self._estimate.add(described)
         for number, case in enumerate(content.get("cases", ())):
             self._add(case, traces[number] if traces else None)
         self._show_progress()
 
+    def collection_failed(self, nodeid: str) -> None:
+        if (flaw := f"{nodeid} could not be collected.") not in self._flaws:
+            self._flaws.append(flaw)
+
     def is_complete(self, session: pytest.Session) -> bool:
         return (
             len(self._ended) >= self.account["tests"]
-            and not (self._statuses["error"] or self._clashes)
+            and not (self._statuses["error"] or self._flaws)
             and session.exitstatus
             not in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
         )
 
     def finish(self, session: pytest.Session) -> None:
-        nothing_ran = not self._ended and not self.account["notes"] and not self._settings.shard
+        stopped = self.account["tests"] and session.exitstatus == pytest.ExitCode.INTERRUPTED
+        has_news = self._ended or self.account["notes"] or self._settings.shard or stopped
+        # A file that will not even be collected is no reason to lose the last results.
+        nothing_ran = not has_news or (self._flaws and not self._ended)
         listing = self._config.getoption("collectonly") or self._config.getoption(
             "setuponly", False
         )
@@ -95,7 +108,7 @@ class Gatherer:
                 self._remarks.append(f"{LOCK_FILE}: {new:,} entries added, {changed:,} changed.")
         except TTScaleError as error:
             self._failures.append(str(error))
-        self._failures += self._clashes[:3] + self._below_the_gate()
+        self._failures += self._flaws[:3] + self._below_the_gate()
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._settings.shard:
             session.exitstatus = pytest.ExitCode.OK
         passing = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
@@ -120,7 +133,7 @@ class Gatherer:
             case[name] for name in ("suite", "problem", "model", "strategy")
         )
         if self._digests.setdefault(key, case["digest"]) != case["digest"]:
-            self._clashes.append(
+            self._flaws.append(
                 f"two problems of the suite {suite} have the id {problem!r}. Give each its own."
             )
             return

@@ -12,6 +12,7 @@ from pytest_ttscale.llm.errors import ModelError
 from pytest_ttscale.llm.meter import Link
 from pytest_ttscale.llm.profile import Profile
 from pytest_ttscale.plugin import dry_run, outcomes
+from pytest_ttscale.plugin.assertions import skips_problems
 from pytest_ttscale.plugin.cases import Case, blank_record, is_pytest_timeout, to_json
 from pytest_ttscale.plugin.lookahead import Lookahead
 from pytest_ttscale.plugin.selection import Pairing, Plan, make_plans, select
@@ -52,6 +53,7 @@ class Runner:
         self._account: dict[str, Any] = {}
         self._cases: list[Case] = []
         self._next: Plan | None = None
+        self._in_test = False
         self._lookahead = Lookahead(2 * settings.concurrency, self._case_of_parameter)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
@@ -95,13 +97,21 @@ class Runner:
         self._next = nextitem.stash.get(_PLAN, None) if nextitem else None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Generator[None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
+        self._in_test = True
         try:
             yield
         except Exception as error:
-            if not outcomes.is_accounted_for(error, self._cases):
+            # A test that is marked xfail has to be seen to fail.
+            if (
+                not outcomes.is_accounted_for(error, self._cases)
+                or skips_problems(error)
+                or item.get_closest_marker("xfail")
+            ):
                 raise
+        finally:
+            self._in_test = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -110,8 +120,14 @@ class Runner:
         report = yield
         if (plan := item.stash.get(_PLAN, None)) is None or call.when == "teardown":
             return report
+        raised = call.excinfo.value if call.excinfo else None
+        if self._in_test:
+            # A subtest's report. The test's own will carry the cases and their outcome.
+            if raised and outcomes.is_accounted_for(raised, self._cases):
+                report.outcome, report.longrepr, report.wasxfail = "skipped", None, "see the test"
+            return report
         if call.when == "call" or not report.passed:
-            payload = self._conclude(plan, report, call.excinfo.value if call.excinfo else None)
+            payload = self._conclude(plan, report, raised)
         elif self._is_worker:
             # All that the controller will have to go on if this worker dies.
             payload = to_json({"starting": blank_record(plan, plan.problem)})
@@ -145,7 +161,9 @@ class Runner:
         if any(isinstance(case.error, ModelError) and case.error.fatal for case in cases):
             plan.item.session.shouldfail = "stopping: no further call can succeed"
         replayed = sum(len(case.meter.replies) - case.meter.new_calls for case in cases)
-        summary = to_json({"cases": records, "replayed": replayed})
+        summary = to_json(
+            {"cases": records, "replayed": replayed, "cut_short": skips_problems(raised)}
+        )
         return "\n".join([summary, *(case.trace() for case in cases)])
 
     def _run_case(self, plan: Plan, problem: Problem) -> Case:

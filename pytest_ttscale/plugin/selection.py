@@ -7,6 +7,7 @@ import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, NamedTuple
 
 import pytest
@@ -85,6 +86,8 @@ def make_plans(items: list[pytest.Item]) -> list[Plan]:
     plans = []
     positions: dict[str, dict[object, int]] = {}
     known: dict[tuple[str, str], Problem] = {}
+    unnamed: dict[tuple[str, str], list[object]] = {}
+    homes: dict[str, str] = {}
     for item in items:
         params = dict(item.callspec.params) if hasattr(item, "callspec") else {}
         pairing = params.pop("solver", None)
@@ -92,10 +95,18 @@ def make_plans(items: list[pytest.Item]) -> list[Plan]:
             continue
         problems = [value for value in params.values() if isinstance(value, Problem)]
         problem = problems[0] if len(problems) == 1 else None
-        suite = _suite_name(item)
+        suite, home = _suite_name(item), item.nodeid.partition("::")[0].rpartition("/")[0]
+        if homes.setdefault(suite, home) != home:
+            raise pytest.UsageError(
+                f"{homes[suite]}/ and {home}/ both have a suite named {suite}. Rename one."
+            )
         if problem and len(params) > 1:
             # Other parameters vary how the problem is put, so each is a measurement of its own.
-            others = (_shown(item, name) for name, value in params.items() if value is not problem)
+            others = [
+                _shown(name, value, unnamed.setdefault((suite, name), []))
+                for name, value in params.items()
+                if value is not problem
+            ]
             suite += f"[{'-'.join(others)}]"
         first = problem and known.setdefault((suite, problem.id), problem)
         if problem and first and first is not problem and first.digest != problem.digest:
@@ -109,15 +120,15 @@ def make_plans(items: list[pytest.Item]) -> list[Plan]:
     return plans
 
 
-def _shown(item: pytest.Function, name: str) -> str:
-    value = item.callspec.params[name]
+def _shown(name: str, value: object, unnamed: list[object]) -> str:
+    """A parameter as it is in every process. One with no name goes by its place among `unnamed`."""
+    if isinstance(value, Enum):
+        return value.name
     if isinstance(value, str | int | float | None):
         return str(value)
-    return str(getattr(value, "__name__", None) or f"{name}{sha256(_stable(value))[:6]}")
-
-
-def _stable(value: object) -> str:
-    return json.dumps(value, default=lambda other: getattr(other, "__dict__", str(other)))
+    if not any(value is earlier for earlier in unnamed):
+        unnamed.append(value)
+    return f"{name}{[value is earlier for earlier in unnamed].index(True)}"
 
 
 def _suite_name(item: pytest.Function) -> str:
@@ -125,7 +136,7 @@ def _suite_name(item: pytest.Function) -> str:
     coding problems of a folder are named after it."""
     if item.get_closest_marker("code_problem"):
         folder = item.nodeid.partition("::")[0].rpartition("/")[0]
-        return folder.partition("/")[2] or folder or "code"
+        return folder.removeprefix("suites/").removeprefix("tests/") or "code"
     names = [item.path.stem, *([item.cls.__name__] if item.cls else []), item.originalname]
     return ".".join(dict.fromkeys(name.removeprefix("test_") for name in names))
 
