@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/run.py DATA [--peers PYTHON] [--only NAME ...]
 DATA holds gsm8k/test.jsonl and humaneval/test.jsonl. PYTHON has inspect-ai, lm-eval[api] and
-human-eval installed; a peer that is missing is left out. Linux only.
+human-eval installed; a peer that is missing is left out. Run it with this project
+alone installed, since other pytest plugins add to the limit and hide the gap. Linux only.
 """
 
 import argparse
@@ -13,7 +14,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -36,10 +36,17 @@ def test_suite(solver, problem):
 """
 EMPTY = "import pytest\n@pytest.mark.parametrize('n', range({count}))\ndef test_empty(n): pass\n"
 SUMS = "[math_problem(f'What is {{n}} plus 0?', n, id=str(n)) for n in range({count})]"
-# Whatever else is installed would add to the limit and to this project alike, and hide the gap.
-PLUGINS = ["--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "pytest_timeout"]
-PYTEST = [sys.executable, "-m", "pytest", "-q", *PLUGINS]
-OURS = [*PYTEST, "-p", "pytest_ttscale.plugin", "--tts-model=mock"]
+PYTEST = [sys.executable, "-m", "pytest", "-q"]
+OURS = [*PYTEST, "--tts-model=mock"]
+WITHOUT_US = "-pno:pytest_ttscale.plugin"
+# A child's peak memory starts from its parent's, so a small process starts each one.
+STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
 
 
 class Timing(NamedTuple):
@@ -73,21 +80,16 @@ class Bench:
             steps = (f"Answer: {n}" if last else f"Then take route {luck + n}." for n in range(3))
             return "\n".join(f"{n}. {step}" for n, step in enumerate(steps, 1))
         working = "She counts them again, and so has 12 * 3 = 36 of them in all.\n" * 5
-        return f"{working}Answer: {self.gold.get(asked, 1) if luck % 2 else 0}"
+        return f"{working}Answer: {self.gold.get(asked, 1) if luck % 2 else luck % 1000}"
 
     def once(self, command):
-        with tempfile.TemporaryFile() as output:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                command, cwd=self.folder, env=self.environment, stdout=output, stderr=output
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
-                output.seek(0)
-                sys.exit(f"{' '.join(command)} failed:\n{output.read()[-3000:].decode()}")
-        return Timing(seconds, usage.ru_maxrss / 1024)
+        timed = [sys.executable, "-S", "-c", STOPWATCH, *command]
+        ended = subprocess.run(
+            timed, cwd=self.folder, env=self.environment, capture_output=True, text=True
+        )
+        if ended.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{(ended.stdout + ended.stderr)[-3000:]}")
+        return Timing(*map(float, ended.stdout.split()[-2:]))
 
     def medians(self, *commands, repeats=REPEATS):
         """The commands take turns, after a round to warm up, so that drift hits them alike."""
@@ -104,7 +106,7 @@ class Bench:
 
     def empty(self, count):
         (self.folder / f"test_empty_{count}.py").write_text(EMPTY.format(count=count))
-        return [*PYTEST, f"test_empty_{count}.py"]
+        return [*PYTEST, f"test_empty_{count}.py", WITHOUT_US]
 
     def calling(self, mode):
         url = self.server.url
@@ -208,7 +210,7 @@ def scale(bench):
 def unused(bench):
     """One test that does not use the plugin"""
     without = bench.empty(1)
-    loaded, bare = bench.medians([*without, "-p", "pytest_ttscale.plugin"], without, repeats=25)
+    loaded, bare = bench.medians(without[:-1], without, repeats=25)
     show("without it", bare)
     show("with it", loaded, f"{(loaded.seconds - bare.seconds) * 1000:+.0f} ms")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterator
@@ -39,11 +40,25 @@ def write_atomically(path: Path, text: str, *, locked: bool = False) -> None:
         file.write(text)
 
 
-def lock_for(path: Path) -> BaseFileLock:
-    """A lock on `path` for all of this user's processes. It leaves nothing in the project."""
-    import tempfile
+@contextlib.contextmanager
+def lock_for(path: Path) -> Iterator[None]:
+    """Hold `path` against all of this user's processes. It leaves nothing in the project."""
+    among_threads, among_processes = _locks(path.absolute())
+    # A file lock is waited for by polling, so threads queue at a plain one first.
+    with among_threads, among_processes:
+        yield
 
+
+@functools.cache
+def _locks(path: Path) -> tuple[threading.Lock, BaseFileLock]:
     from filelock import FileLock
 
+    return threading.Lock(), FileLock(scratch_file_for(path, ".lock"))
+
+
+def scratch_file_for(path: Path, suffix: str) -> Path:
+    """A file in the temporary folder that all of this user's processes associate with `path`."""
+    import tempfile
+
     name = sha256(f"{Path.home()}\0{path.resolve()}")[:24]
-    return FileLock(Path(tempfile.gettempdir(), f"ttscale-{name}.lock"))
+    return Path(tempfile.gettempdir(), f"ttscale-{name}{suffix}")

@@ -69,14 +69,7 @@ def pytest_configure(config: pytest.Config) -> None:
         value = value_of(config, name)
         if value and (on_command_line(config, name) or not os.environ.get(variable)):
             patch.setenv(variable, value)
-    config.stash[_SWITCH] = _Switch(config)
-    config.pluginmanager.register(config.stash[_SWITCH], "ttscale-switch")
-
-
-@pytest.fixture(name="solver")
-def solver_fixture(request: pytest.FixtureRequest) -> Solver:
-    """Solves problems with one `--strategy` and one `--tts-model`: `solver.solve(problem)`."""
-    return request.config.stash[_SWITCH].runner().solver_for(request)
+    config.pluginmanager.register(_Switch(config), "ttscale-switch")
 
 
 class _Switch:
@@ -112,6 +105,11 @@ class _Switch:
                 self._runner = Runner(self._config, self.host())
             self._config.pluginmanager.register(self._runner, "ttscale-runner")
         return self._runner
+
+    @pytest.fixture
+    def solver(self) -> Solver:
+        """Solves problems with one `--strategy` and one `--tts-model`: `solver.solve(problem)`."""
+        return self.runner().solver()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -183,6 +181,3 @@ class _Switch:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._host:
             self._host.gatherer.summarise(terminalreporter)
-
-
-_SWITCH = pytest.StashKey[_Switch]()

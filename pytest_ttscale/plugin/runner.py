@@ -52,6 +52,7 @@ class Runner:
         self._plans: list[Plan] = []
         self._account: dict[str, Any] = {}
         self._cases: list[Case] = []
+        self._current: Plan | None = None
         self._next: Plan | None = None
         self._in_test = False
         self._lookahead = Lookahead(2 * settings.concurrency, self._case_of_parameter)
@@ -66,10 +67,10 @@ class Runner:
         ids = [f"{s.text}-{p.name}" if several else s.text for p, s in self._pairings]
         metafunc.parametrize("solver", self._pairings, indirect=True, ids=ids)
 
-    def solver_for(self, request: pytest.FixtureRequest) -> Solver:
-        if _PLAN not in request.node.stash:
+    def solver(self) -> Solver:
+        if self._current is None:
             pytest.fail("Name `solver` among the test's arguments.", pytrace=False)
-        return Solver(request.node.stash[_PLAN], self._run_case)
+        return Solver(self._current, self._run_case)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -92,9 +93,14 @@ class Runner:
             self._host.collected(self._account | {"tests": len(self._plans)})
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> None:
-        self._cases = []
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        self._current = item.stash.get(_PLAN, None)
         self._next = nextitem.stash.get(_PLAN, None) if nextitem else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        # Here, because a plugin that reruns a test repeats its setup and not the protocol.
+        self._cases = []
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ttscale.core import ProblemError, sha256
-from pytest_ttscale.files import lock_for, replacing, write_atomically
+from pytest_ttscale.files import lock_for, replacing, scratch_file_for, write_atomically
 
 _PATIENCE_SECONDS = 2.0
 
@@ -79,7 +79,7 @@ def _fetch_once(hub_name: str, config: str | None, split: str, asked_at: float) 
     """
     cache = _cache_file(hub_name, config, split)
     # Beside the lock, which can be written even where the cache cannot.
-    note = Path(lock_for(cache).lock_file).with_suffix(".failed")
+    note = scratch_file_for(cache, ".failed")
     run = os.environ.get("PYTEST_XDIST_TESTRUNUID")
     with contextlib.suppress(OSError, ValueError):
         failed_run, failed_at, noted = json.loads(note.read_text(encoding="utf-8"))

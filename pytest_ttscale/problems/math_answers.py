@@ -12,6 +12,8 @@ from pytest_ttscale.problems.notation import LIST_MARKER, plain
 from pytest_ttscale.problems.numerals import NUMBER, value_of, with_digits
 from pytest_ttscale.problems.replies import MAX_LINE, Mark, marks, sentences, spoken
 
+# A short cut for most replies, and for answers already in normal form. It changes no result.
+_USUAL_ENDING = re.compile(r"(?:\A|(?:\A|\n)Answer: )(0|-?[1-9][0-9]{0,14})\n?\Z")
 _GUESS = (
     r"(?:maybe|perhaps|possibly|about|around|even|(?:but )?it (?:could|might|may) (?:also )?be)"
 )
@@ -74,6 +76,8 @@ def final_number(reply: str, question: str = "") -> Fraction | None:
     The question helps to tell a result from a given that is repeated beside it.
     """
     text = spoken(reply)
+    if not is_cut_off(reply) and (usual := _USUAL_ENDING.search(text, max(0, len(text) - 30))):
+        return Fraction(int(usual[1]))
     for mark in filter(states_answer, marks(reply)):
         if not _heads_the_working(mark, text, is_cut_off(reply)):
             return _marked_number(mark.text, question)
@@ -111,7 +115,7 @@ def _marked_number(marked: str, question: str) -> Fraction | None:
     candidates = [one for one in mentions if not one.denied]
     if not candidates:
         return None
-    bold, givens = _bold_values(marked), _values(question)
+    bold, givens = _bold_values(marked), _values(question if candidates[1:] else "")
     leads = not re.search(r"\w", mentions[0].before)
     chosen = _narrow(
         candidates,
