@@ -105,6 +105,25 @@ def test_progress_shows_in_a_run_that_calls_a_model(project, monkeypatch, worker
     assert "/3 cases" not in text_of(project.run(workers))
 
 
+def test_progress_goes_on_while_the_first_case_is_slow(project, monkeypatch):
+    monkeypatch.setitem(progress._SECONDS_BETWEEN, "log", 0)
+    shown = threading.Event()
+    line = progress.Progress.line
+
+    def watched(self, done, *rest):
+        if done == 2:
+            shown.set()
+        return line(self, done, *rest)
+
+    def respond(body):
+        assert "0 plus" not in question_in(body) or shown.wait(30)
+        return add_up(body)
+
+    monkeypatch.setattr(progress.Progress, "line", watched)
+    project.server.respond = respond
+    project.record("--tts-retries=0").stdout.fnmatch_lines(["2/3 cases, none graded, 30 tokens*"])
+
+
 def hang_from(project, problem):
     def respond(body):
         late = int(question_in(body).split()[2]) >= problem

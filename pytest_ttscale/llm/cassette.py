@@ -16,6 +16,7 @@ from vcr.request import Request as VcrRequest
 from vcr.serialize import deserialize, serialize
 from vcr.serializers import jsonserializer
 
+from pytest_ttscale.core import sha256
 from pytest_ttscale.files import lock_for, write_atomically
 from pytest_ttscale.llm.completion import Completion, Recording, read_completion
 from pytest_ttscale.llm.errors import ModelError
@@ -37,13 +38,12 @@ class Cassette:
     def __init__(self, path: Path, *, rewriting: bool = False) -> None:
         self.path = path
         self._journal = path.with_name(path.name + ".journal")
-        self._staged = path.with_name(path.name + ".rewrite")
-        self._rewriting = rewriting
+        self._staged = path.with_name(path.name + ".rewrite") if rewriting else None
 
     def entries(self) -> dict[str, Entry]:
         """What can be replayed, by key. In a rewrite, only what it has asked for anew."""
         kept = self._kept()
-        return _read_journal(self._staged) if self._rewriting else kept
+        return _read_journal(self._staged) if self._staged else kept
 
     def completions(self, new: Collection[str] = ()) -> dict[str, Completion]:
         try:
@@ -59,18 +59,18 @@ class Cassette:
         if request.tape.benchmark:
             body = body | {"messages": digest_of(body["messages"])}
         entry = Entry(json.dumps(body), request.sample, request.tape.prompts, recording)
-        journal = self._staged if self._rewriting else self._journal
+        journal = self._staged or self._journal
         with self._writing(), journal.open("a", encoding="ascii") as file:
             # The line end comes first, to cut off whatever a killed writer left unfinished.
             file.write("\n" + json.dumps([request.key, *entry]))
 
     def save(self) -> None:
         """Fold the journal, and a rewrite's replies, into the cassette."""
-        if not (self._journal.exists() or (self._rewriting and self._staged.exists())):
+        if not (self._journal.exists() or (self._staged and self._staged.exists())):
             return
         with self._writing():
-            self._write(self._kept() | (_read_journal(self._staged) if self._rewriting else {}))
-            if self._rewriting:
+            self._write(self._kept() | (_read_journal(self._staged) if self._staged else {}))
+            if self._staged:
                 self._staged.unlink(missing_ok=True)
 
     def remove(self, keys: Collection[str]) -> None:
@@ -117,7 +117,8 @@ class Cassette:
     def _writing(self) -> Iterator[None]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with lock_for(self.path.parent):
+            # A few locks to a folder: with one, every reply would wait for another's disk write.
+            with lock_for(self.path.with_name(sha256(self.path.name)[0])):
                 yield
         except OSError as error:
             raise ModelError(

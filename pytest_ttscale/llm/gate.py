@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 # Refusals come quickly. Waiting this long for the first spares every other request the same one.
-_SCOUT_SECONDS = 1.0
+_SCOUT_SECONDS = 0.3
 
 
 class Gate:

@@ -165,10 +165,6 @@ class _Switch:
         if self._host:
             self._host.gatherer.take(report)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        return ("error", "E", "ERROR") if getattr(report, "ttscale_worker_died", False) else None
-
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         try:

@@ -43,6 +43,9 @@ class RemoteHost:
     def collected(self, selection: dict[str, Any]) -> None:
         self._call("collected", selection, bool).result()
 
+    def waiting(self, ended_ahead: int) -> None:
+        """The controller shows progress as the other workers' reports come in."""
+
     def open(self, tape: Tape) -> Mapping[str, Completion]:
         plain = self._call("open", tape, dict).result()
         return {key: Completion.from_plain(completion) for key, completion in plain.items()}

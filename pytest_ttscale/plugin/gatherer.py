@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from pytest_ttscale.core import TTScaleError
 from pytest_ttscale.llm.broker import Broker
 from pytest_ttscale.plugin.dry_run import Estimate
 from pytest_ttscale.plugin.options import value_of
+from pytest_ttscale.plugin.outcomes import as_error
 from pytest_ttscale.plugin.progress import Progress
 from pytest_ttscale.plugin.settings import Settings
 from pytest_ttscale.results.lock import LOCK_FILE, Lock
@@ -30,7 +32,7 @@ class Gatherer:
         self._config, self._settings, self._broker = config, settings, broker
         self._out = Path(value_of(config, "out") or config.rootpath)
         self._writer = ResultsWriter(self._out)
-        self._progress: Progress | None = None
+        self._progress = Progress(is_terminal=sys.stdout.isatty())
         self._estimate = Estimate()
         self._pins = Lock()
         #: How the tests were selected, from collection.
@@ -70,7 +72,7 @@ class Gatherer:
             self._estimate.add(described)
         for number, case in enumerate(content.get("cases", ())):
             self._add(case, traces[number] if traces else None)
-        self._show_progress()
+        self.show_progress()
 
     def collection_failed(self, nodeid: str) -> None:
         if (flaw := f"{nodeid} could not be collected.") not in self._flaws:
@@ -152,18 +154,19 @@ class Gatherer:
         cause = {"reason": "worker_died", "error": str(report.longrepr)}
         self._add(self._running.pop(report.nodeid) | cause, None)
         self._ended.add(report.nodeid)
-        report.ttscale_worker_died = True  # type: ignore[attr-defined]
+        as_error(report)
 
-    def _show_progress(self) -> None:
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        if self._settings.mode == "replay" or terminal is None:
+    def show_progress(self, ended_ahead: int = 0) -> None:
+        if self._settings.mode == "replay":
             return
-        self._progress = self._progress or Progress(is_terminal=bool(terminal.isatty()))
-        done, total = len(self._ended), self.account["tests"]
+        if (terminal := self._config.pluginmanager.get_plugin("terminalreporter")) is None:
+            return
+        done, total = len(self._ended) + ended_ahead, self.account["tests"]
         if done < total and self._progress.is_due():
             right, wrong = self._statuses["correct"], self._statuses["wrong"]
             line = self._progress.line(done, total, right, right + wrong, self._broker.spent())
             terminal.write_line(f"\n{line}")
+            terminal.flush()
 
     def _describe_run(self, complete: bool) -> Json:
         settings, notes = self._settings, list(self.account["notes"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import pytest
@@ -13,6 +14,7 @@ from pytest_ttscale.plugin.settings import read_settings
 
 class Host:
     def __init__(self, config: pytest.Config) -> None:
+        self._config = config
         self.settings, broker_settings = read_settings(config)
         self.source = Broker(broker_settings, self.settings.profile)
         self.gatherer = Gatherer(config, self.settings, self.source)
@@ -20,6 +22,12 @@ class Host:
     def collected(self, account: dict[str, Any]) -> None:
         """Every worker collects the same tests, so any one's account will do."""
         self.gatherer.account = account
+
+    def waiting(self, ended_ahead: int) -> None:
+        """Called now and then while a test waits for a slow attempt."""
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            self.gatherer.show_progress(ended_ahead)
 
     def finish(self, session: pytest.Session) -> None:
         self.source.close(whole=self.gatherer.is_complete(session))

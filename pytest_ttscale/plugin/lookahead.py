@@ -37,6 +37,10 @@ class Lookahead:
         """The test's case and the event of its end, if it was started."""
         return self._started.pop(plan.rank, None)
 
+    def ended(self) -> int:
+        """How many attempts are only waiting for their tests' turn."""
+        return sum(event.is_set() for _, event in self._started.values())
+
     def cancel(self, plan: Plan | None = None) -> None:
         """Drop one test's attempt, or all of them."""
         for rank in [plan.rank] if plan else list(self._started):

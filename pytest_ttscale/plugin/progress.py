@@ -25,7 +25,7 @@ class Progress:
         self._due = now + self._interval
         accuracy = f"{right / graded:.0%} right" if graded else "none graded"
         cost = "cost unknown" if spent["cost"] is None else dollars(spent["cost"])
-        left = duration((now - self._started) / done * (total - done))
+        left = duration((now - self._started) / done * (total - done)) if done else "unknown time"
         return (
             f"{done:,}/{total:,} cases, {accuracy}, {whole(spent['tokens'])} tokens, {cost}, "
             f"{spent['retries']:,} retries, {left} left"

@@ -183,7 +183,8 @@ class Runner:
             case.run()
             return case
         try:
-            started[1].wait()
+            while not started[1].wait(1):
+                self._host.waiting(self._lookahead.ended())
         except BaseException as interruption:
             case.error = interruption
             case.meter.cancel()
