@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from model_server import Raw, add_up, add_up_unreliably, completion, error, question_in
@@ -103,6 +104,18 @@ def test_progress_shows_in_a_run_that_calls_a_model(project, monkeypatch, worker
         [r"2/3 cases, 100% right, \d+ tokens, cost unknown, 0 retries, .* left"]
     )
     assert "/3 cases" not in text_of(project.run(workers))
+
+
+def test_time_left_goes_by_the_cases_that_were_not_replayed(project, monkeypatch):
+    project.record()
+    project.sums(6)
+    monkeypatch.setitem(progress._SECONDS_BETWEEN, "log", 0)
+    # Ten minutes pass with each new reply.
+    clock = SimpleNamespace(monotonic=lambda: 600 * len(project.server.requests))
+    monkeypatch.setattr(progress, "time", clock)
+    project.record("--tts-concurrency=1", "-x").stdout.fnmatch_lines(
+        ["3/6 cases, * unknown time left", "4/6 cases, * 20 min left", "5/6 cases, * 10 min left"]
+    )
 
 
 def test_progress_goes_on_while_the_first_case_is_slow(project, monkeypatch):

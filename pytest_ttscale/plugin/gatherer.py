@@ -162,9 +162,12 @@ class Gatherer:
         if (terminal := self._config.pluginmanager.get_plugin("terminalreporter")) is None:
             return
         done, total = len(self._ended) + ended_ahead, self.account["tests"]
+        spent = self._broker.spent()
+        if not spent["new_calls"]:
+            self._progress.replayed = done
         if done < total and self._progress.is_due():
             right, wrong = self._statuses["correct"], self._statuses["wrong"]
-            line = self._progress.line(done, total, right, right + wrong, self._broker.spent())
+            line = self._progress.line(done, total, right, right + wrong, spent)
             terminal.write_line(f"\n{line}")
             terminal.flush()
 
