@@ -7,7 +7,8 @@ from pytest_ttscale import gsm8k
 ITEMS = 200
 RECORDED = {
     "cot": ITEMS,
-    "vote:n=1..5": ITEMS,
+    # Thirteen samples cost about as many tokens as the tree search.
+    "vote:n=1..13": ITEMS,
     "adaptive": ITEMS,
     "tot": ITEMS,
     # The control: the built-in defaults, which the model's profile overrides.
