@@ -7,6 +7,8 @@ import pytest
 from model_server import ModelServer
 from projects import Project
 
+# Inputs of the tests, among them a coding problem.
+collect_ignore = ["cases"]
 # Read once, because the tests that start an inner pytest clear the environment.
 DATA = os.environ.get("TTSCALE_DATA")
 

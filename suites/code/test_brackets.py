@@ -7,7 +7,7 @@ characters are ignored.
 import pytest
 from solution import is_balanced
 
-pytestmark = pytest.mark.code_problem(difficulty=2, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=2, timeout=3)
 
 
 def test_nested():

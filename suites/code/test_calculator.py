@@ -8,7 +8,7 @@ its remainder, rounding towards zero. The expression is always valid and never d
 import pytest
 from solution import calculate
 
-pytestmark = pytest.mark.code_problem(difficulty=6, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=6, timeout=3)
 
 
 def test_precedence():

@@ -7,7 +7,7 @@ may be nested. Everything else is a lower-case letter and stays as it is. The te
 import pytest
 from solution import decode
 
-pytestmark = pytest.mark.code_problem(difficulty=5, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=5, timeout=3)
 
 
 def test_two_repeats():

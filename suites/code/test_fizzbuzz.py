@@ -7,7 +7,7 @@ of both, and otherwise the number itself.
 import pytest
 from solution import fizzbuzz
 
-pytestmark = pytest.mark.code_problem(difficulty=2, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=2, timeout=3)
 
 
 def test_five():

@@ -6,7 +6,7 @@ If several are equally long, return the one that starts first. Upper and lower c
 import pytest
 from solution import longest_palindrome
 
-pytestmark = pytest.mark.code_problem(difficulty=4, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=4, timeout=3)
 
 
 def test_first_of_two():

@@ -8,7 +8,7 @@ len(cache) is the number of keys held.
 import pytest
 from solution import LRUCache
 
-pytestmark = pytest.mark.code_problem(difficulty=4, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=4, timeout=3)
 
 
 def test_a_key_that_was_read_stays():

@@ -7,7 +7,7 @@ once, as in "1h30m" or "45s". Raise ValueError for anything else.
 import pytest
 from solution import parse_duration
 
-pytestmark = pytest.mark.code_problem(difficulty=3, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=3, timeout=3)
 
 
 def test_hour_and_a_half():

@@ -9,7 +9,7 @@ list of paths, sorted by length and then lexicographically. If start == end, the
 import pytest
 from solution import simple_paths
 
-pytestmark = pytest.mark.code_problem(difficulty=5, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=5, timeout=3)
 
 
 def test_shorter_path_first():

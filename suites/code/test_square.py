@@ -3,7 +3,7 @@
 import pytest
 from solution import square
 
-pytestmark = pytest.mark.code_problem(difficulty=1, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=1, timeout=3)
 
 
 def test_three():

@@ -7,7 +7,7 @@ the same length are in lexicographic order.
 import pytest
 from solution import subsets
 
-pytestmark = pytest.mark.code_problem(difficulty=4, timeout=5)
+pytestmark = pytest.mark.code_problem(difficulty=4, timeout=3)
 
 
 def test_two_items():
