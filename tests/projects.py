@@ -1,6 +1,7 @@
 """A user's project in a scratch folder, run by an inner pytest."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -42,7 +43,13 @@ class Project:
         return path
 
     def run(self, *arguments):
+        self._forget_bytecode()
         return self.pytester.runpytest_inprocess(*arguments)
+
+    def _forget_bytecode(self):
+        """A file that is rewritten within a second, at the same size, would look unchanged."""
+        for folder in list(self.path.rglob("__pycache__")):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def calling(self, mode):
         return f"--tts-mode={mode}", f"--tts-base-url={self.server.url}"
@@ -52,6 +59,7 @@ class Project:
 
     def start(self, *arguments, **options):
         """pytest as a process of its own, in a process group of its own."""
+        self._forget_bytecode()
         return subprocess.Popen(
             [sys.executable, "-m", "pytest", "-q", *arguments],
             cwd=self.path,
