@@ -38,6 +38,7 @@ EMPTY = "import pytest\n@pytest.mark.parametrize('n', range({count}))\ndef test_
 SUMS = "[math_problem(f'What is {{n}} plus 0?', n, id=str(n)) for n in range({count})]"
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 OURS = [*PYTEST, "--tts-model=mock"]
+RECORD = "--tts-mode=record"
 WITHOUT_US = "-pno:pytest_ttscale.plugin"
 # A child's peak memory starts from its parent's, so a small process starts each one.
 STOPWATCH = """
@@ -83,6 +84,8 @@ class Bench:
         return f"{working}Answer: {self.gold.get(asked, 1) if luck % 2 else luck % 1000}"
 
     def once(self, command):
+        if RECORD in command:
+            shutil.rmtree(self.folder / "cassettes", ignore_errors=True)
         timed = [sys.executable, "-S", "-c", STOPWATCH, *command]
         ended = subprocess.run(
             timed, cwd=self.folder, env=self.environment, capture_output=True, text=True
@@ -91,9 +94,14 @@ class Bench:
             sys.exit(f"{' '.join(command)} failed:\n{(ended.stdout + ended.stderr)[-3000:]}")
         return Timing(*map(float, ended.stdout.split()[-2:]))
 
-    def medians(self, *commands, repeats=REPEATS):
-        """The commands take turns, after a round to warm up, so that drift hits them alike."""
-        rounds = [[self.once(command) for command in commands] for _ in range(repeats + 1)][1:]
+    def medians(self, *commands, repeats=REPEATS, live=False):
+        """The commands take turns, so that drift hits them alike. A first round fills caches."""
+        for command in () if live else commands:
+            self.once(command)
+        self.server.requests.clear()
+        rounds = [[self.once(command) for command in commands] for _ in range(repeats)]
+        if self.server.requests and not live:
+            sys.exit("a replay called the server")
         return [
             Timing(*map(statistics.median, zip(*timings, strict=True)))
             for timings in zip(*rounds, strict=True)
@@ -108,28 +116,23 @@ class Bench:
         (self.folder / f"test_empty_{count}.py").write_text(EMPTY.format(count=count))
         return [*PYTEST, f"test_empty_{count}.py", WITHOUT_US]
 
-    def calling(self, mode):
-        url = self.server.url
-        return [f"--tts-mode={mode}", f"--tts-base-url={url}", f"--tts-concurrency={CONNECTIONS}"]
+    def recording(self, command):
+        server = f"--tts-base-url={self.server.url}"
+        return [*command, RECORD, server, f"--tts-concurrency={CONNECTIONS}"]
 
     def record(self, command):
-        shutil.rmtree(self.folder / "cassettes", ignore_errors=True)
         self.server.requests.clear()
-        return self.once([*command, *self.calling("record")])
+        return self.once(self.recording(command))
 
-    def peer(self, ours, module, *arguments):
-        finder = f"import importlib.util as u, sys; sys.exit(not u.find_spec({module!r}))"
-        if subprocess.run([self.peers, "-c", finder]).returncode:
-            return
-        script = HERE / "peers" / f"run_{module.removesuffix('_ai')}.py"
-        command = [self.peers, str(script), *arguments]
-        if "cached" in arguments:
-            self.once(command)
-        self.server.requests.clear()
-        theirs = self.once(command)
-        if "cached" in arguments and self.server.requests:
-            sys.exit(f"{module} did not replay from its cache")
-        show(module, theirs, f"{theirs.seconds / ours.seconds:.1f} x this project")
+    def installed(self, **arguments_by_module):
+        """The command of each of these peers that is installed."""
+        commands = {}
+        for module, arguments in arguments_by_module.items():
+            finder = f"import importlib.util as u, sys; sys.exit(not u.find_spec({module!r}))"
+            if not subprocess.run([self.peers, "-c", finder]).returncode:
+                script = HERE / "peers" / f"run_{module.removesuffix('_ai')}.py"
+                commands[module] = [self.peers, str(script), *arguments]
+        return commands
 
 
 def show(name, timing, remark=""):
@@ -143,37 +146,50 @@ def against_limit(ours, limit):
     )
 
 
+def against_peers(ours, peers, timings):
+    for module, theirs in zip(peers, timings, strict=True):
+        show(module, theirs, f"{theirs.seconds / ours.seconds:.2f} x this project")
+
+
 def replay(bench):
     """Replay GSM8K, 1,319 x 1 call"""
     bench.record(command := bench.suite("gsm8k()"))
-    ours, limit = bench.medians(command, bench.empty(1319))
+    source = bench.server.url, bench.rows
+    peers = bench.installed(
+        inspect_ai=(*source, "1319", "1", "cached"), lm_eval=(*source, "cached")
+    )
+    ours, limit, *theirs = bench.medians(command, bench.empty(1319), *peers.values())
     against_limit(ours, limit)
-    bench.peer(ours, "inspect_ai", bench.server.url, bench.rows, "1319", "1", "cached")
-    bench.peer(ours, "lm_eval", bench.server.url, bench.rows, "cached")
+    against_peers(ours, peers, theirs)
 
 
 def samples(bench):
     """Replay 200 x 8 samples"""
     bench.record(command := bench.suite("gsm8k(limit=200)", "--strategy=vote:n=8"))
-    ours, limit = bench.medians(command, bench.empty(200))
+    peers = bench.installed(inspect_ai=(bench.server.url, bench.rows, "200", "8", "cached"))
+    ours, limit, *theirs = bench.medians(command, bench.empty(200), *peers.values())
     against_limit(ours, limit)
-    bench.peer(ours, "inspect_ai", bench.server.url, bench.rows, "200", "8", "cached")
+    against_peers(ours, peers, theirs)
 
 
 def live(bench):
     """Record 1,319 calls of 0.5 s on 64 connections"""
     bench.server.delay = 0.5
-    ours = bench.record(bench.suite("gsm8k()"))
+    source = bench.server.url, bench.rows
+    peers = bench.installed(inspect_ai=(*source, "1319", "1", "live"), lm_eval=(*source, "live"))
+    command = bench.recording(bench.suite("gsm8k()"))
+    ours, *theirs = bench.medians(command, *peers.values(), repeats=3, live=True)
     against_limit(ours, 1319 * 0.5 / CONNECTIONS)
-    bench.peer(ours, "inspect_ai", bench.server.url, bench.rows, "1319", "1", "live")
-    bench.peer(ours, "lm_eval", bench.server.url, bench.rows, "live")
+    against_peers(ours, peers, theirs)
 
 
 def grading(bench):
     """Grade 164 HumanEval solutions on 2 threads"""
-    (ours,) = bench.medians([sys.executable, str(HERE / "grading.py"), str(bench.data)], repeats=3)
+    peers = bench.installed(human_eval=[str(bench.data / "humaneval" / "test.jsonl")])
+    command = [sys.executable, str(HERE / "grading.py"), str(bench.data)]
+    ours, *theirs = bench.medians(command, *peers.values())
     show("pytest-ttscale", ours)
-    bench.peer(ours, "human_eval", str(bench.data / "humaneval" / "test.jsonl"))
+    against_peers(ours, peers, theirs)
 
 
 def tree(bench):

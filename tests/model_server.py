@@ -33,7 +33,9 @@ def completion(content, finish="stop", usage=(10, 5), **message):
         ],
     }
     if isinstance(usage, tuple):
-        usage = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
+        prompt, generated = usage
+        usage = {"prompt_tokens": prompt, "completion_tokens": generated}
+        usage["total_tokens"] = prompt + generated
     return Raw(200, body | ({"usage": usage} if usage else {}))
 
 

@@ -54,7 +54,9 @@ class _Shelf:
     """What is known of one cassette while attempts use it."""
 
     cassette: Cassette | None
-    replies: dict[str, Completion]
+    replies: dict[str, Completion] = field(default_factory=dict)
+    is_read: bool = False
+    reading: threading.Lock = field(default_factory=threading.Lock)
     users: int = 0
     waiting: dict[str, list[Future[Completion]]] = field(default_factory=dict)
 
@@ -81,26 +83,38 @@ class Broker:
         """The replies that need no call, by key. Each `open` is followed by one `release`."""
         with self._lock:
             if (shelf := self._shelves.get(tape[:2])) is None:
-                cassette = self._cassette(tape)
-                replies = cassette.completions(self._new_keys.get(tape[:2], ())) if cassette else {}
-                shelf = self._shelves[tape[:2]] = _Shelf(cassette, replies)
+                shelf = self._shelves[tape[:2]] = _Shelf(self._cassette(tape))
             shelf.users += 1
+        # Outside the broker's lock, or every reply that arrives would wait for the disk.
+        try:
+            with shelf.reading:
+                if shelf.cassette and not shelf.is_read:
+                    shelf.replies = shelf.cassette.completions(self._new_keys.get(tape[:2], ()))
+                shelf.is_read = True
+        except BaseException:
+            self._leave(tape)
+            raise
+        with self._lock:
             return dict(shelf.replies)
 
     def release(self, tape: Tape) -> None:
+        if (shelf := self._leave(tape)) and self.settings.mode == "record":
+            self._save(shelf)
+
+    def _leave(self, tape: Tape) -> _Shelf | None:
+        """Gives the tape's shelf if that has now been put away."""
         with self._lock:
             shelf = self._shelves[tape[:2]]
             shelf.users -= 1
             # A live run has nowhere else to keep its replies, and a rewrite is saved at the end.
-            if shelf.users or self.settings.mode in ("live", "rewrite"):
-                return
-            del self._shelves[tape[:2]]
-        if self.settings.mode == "record":
-            self._save(shelf)
+            if shelf.users or (shelf.is_read and self.settings.mode in ("live", "rewrite")):
+                return None
+            return self._shelves.pop(tape[:2])
 
     def submit(self, request: Request, rank: int = 0) -> Future[Completion]:
         """Ask for a reply on an open tape. Cancel the future, and an unsent request stays so."""
         future: Future[Completion] = Future()
+        is_first = False
         with self._lock:
             shelf = self._shelves[request.tape[:2]]
             if request.key in shelf.replies:
@@ -113,7 +127,9 @@ class Broker:
                 shelf.waiting[request.key] = [future]
                 # The call holds the tape too, so that its reply is kept if the attempt has ended.
                 shelf.users += 1
-                self._pool.submit(lambda: self._serve(request, shelf), rank)
+                is_first = True
+        if is_first:
+            self._pool.submit(lambda: self._serve(request, shelf), rank)
         return future
 
     def price(self, model: str, usage: Usage) -> float | None:

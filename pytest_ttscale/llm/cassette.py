@@ -23,6 +23,8 @@ from pytest_ttscale.llm.errors import ModelError
 from pytest_ttscale.llm.request import Request, digest_of
 
 FORMAT_VERSION = 1
+# With one lock, every reply would wait for another's disk write.
+_LOCKS_IN_A_FOLDER = 64
 
 
 class Entry(NamedTuple):
@@ -117,8 +119,8 @@ class Cassette:
     def _writing(self) -> Iterator[None]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            # A few locks to a folder: with one, every reply would wait for another's disk write.
-            with lock_for(self.path.with_name(sha256(self.path.name)[0])):
+            stripe = int(sha256(self.path.name), 16) % _LOCKS_IN_A_FOLDER
+            with lock_for(self.path.with_name(str(stripe))):
                 yield
         except OSError as error:
             raise ModelError(

@@ -116,6 +116,8 @@ class Runner:
                 or item.get_closest_marker("xfail")
             ):
                 raise
+            # Its frames refer back to it, and would wait for the garbage collector.
+            error.__traceback__ = None
         finally:
             self._in_test = False
 

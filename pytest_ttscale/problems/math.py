@@ -9,7 +9,6 @@ from fractions import Fraction
 
 from pytest_ttscale.core import Problem, ProblemError, Task
 from pytest_ttscale.problems.arguments import checked_question
-from pytest_ttscale.problems.calculator import false_arithmetic
 from pytest_ttscale.problems.math_answers import final_number, states_answer
 from pytest_ttscale.problems.notation import plain
 from pytest_ttscale.problems.numerals import MAX_DIGITS, NUMBER, canonical
@@ -27,6 +26,9 @@ class MathTask(Task):
         return any(map(states_answer, marks(step)))
 
     def broken_rule(self, steps: Sequence[str]) -> str | None:
+        # Only a tree search needs it.
+        from pytest_ttscale.problems.calculator import false_arithmetic
+
         return false_arithmetic(steps[-1]) if steps else None
 
 

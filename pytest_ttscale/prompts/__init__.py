@@ -50,8 +50,9 @@ class Prompts:
         fields.setdefault("format", section["format"])
 
         def message(role: str, text: str) -> Message:
-            filled = _FIELD.sub(lambda match: str(fields.get(match[1], match[0])), text)
-            return {"role": role, "content": filled}
+            if "{" in text:
+                text = _FIELD.sub(lambda match: str(fields.get(match[1], match[0])), text)
+            return {"role": role, "content": text}
 
         messages = [message("system", template["system"])] if "system" in template else []
         for asked, answered in template.get("examples", ()):
