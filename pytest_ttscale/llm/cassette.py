@@ -62,9 +62,14 @@ class Cassette:
             body = body | {"messages": digest_of(body["messages"])}
         entry = Entry(json.dumps(body), request.sample, request.tape.prompts, recording)
         journal = self._staged or self._journal
-        with self._writing(), journal.open("a", encoding="ascii") as file:
-            # The line end comes first, to cut off whatever a killed writer left unfinished.
-            file.write("\n" + json.dumps([request.key, *entry]))
+        with self._writing():
+            # Many cassettes hold one reply, and a journal would double their disk work.
+            if not (self._staged or self.path.exists() or journal.exists()):
+                self._write({request.key: entry})
+                return
+            with journal.open("a", encoding="ascii") as file:
+                # The line end comes first, to cut off whatever a killed writer left unfinished.
+                file.write("\n" + json.dumps([request.key, *entry]))
 
     def save(self) -> None:
         """Fold the journal, and a rewrite's replies, into the cassette."""
