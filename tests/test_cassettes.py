@@ -132,6 +132,7 @@ def test_a_miss_names_the_case_the_difference_and_the_command(project, option, d
     assert difference in text_of(result)
     assert f"pytest {option} --tts-limit=1 " in text_of(result)
     assert "--tts-mode=record" in text_of(result)
+    assert "too few problems" not in text_of(result)
 
 
 DAMAGE = {

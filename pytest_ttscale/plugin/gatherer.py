@@ -174,7 +174,8 @@ class Gatherer:
     def _describe_run(self, complete: bool) -> Json:
         settings, notes = self._settings, list(self.account["notes"])
         if self._broker.fatal:
-            notes.append(f"The run stopped: {self._broker.fatal}")
+            lines = str(self._broker.fatal).splitlines()
+            notes.append("The run stopped: " + " ".join(f"{line.rstrip('.')}." for line in lines))
         if unfinished := max(0, self.account["tests"] - len(self._ended)):
             notes.append(f"{count(unfinished, 'test')} did not run.")
         if settings.mode == "rewrite" and not complete:

@@ -53,7 +53,8 @@ def on_suite(results: Json, verdict: Json) -> Iterator[str]:
             "(right if any sample is right)."
         )
     few = [o for o in verdict["left_out"] if o["why"] == "too_few_problems"]
-    if small := [names[verdict["suite"], o["model"], o["strategy"]] for o in few]:
+    small = [names[verdict["suite"], o["model"], o["strategy"]] for o in few]
+    if small and verdict["best"]:
         yield f"Left out of the verdict for too few problems in common: {text.listing(small)}."
     sizes = {run["cases"] - run["errors"] for run in runs if run["interval"]}
     sizes |= {c["problems"] for c in results["comparisons"] if c["suite"] == verdict["suite"]}
