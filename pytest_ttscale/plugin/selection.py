@@ -88,7 +88,6 @@ def make_plans(items: list[pytest.Item]) -> list[Plan]:
     known: dict[tuple[str, str], Problem] = {}
     unnamed: dict[tuple[str, str], list[object]] = {}
     homes: dict[str, str] = {}
-    names: dict[tuple[object, str], tuple[str, str]] = {}
     for item in items:
         params = dict(item.callspec.params) if hasattr(item, "callspec") else {}
         pairing = params.pop("solver", None)
@@ -96,9 +95,7 @@ def make_plans(items: list[pytest.Item]) -> list[Plan]:
             continue
         problems = [value for value in params.values() if isinstance(value, Problem)]
         problem = problems[0] if len(problems) == 1 else None
-        if (function := (item.parent, item.originalname)) not in names:
-            names[function] = _suite_name(item), item.nodeid.partition("::")[0].rpartition("/")[0]
-        suite, home = names[function]
+        suite, home = _suite_name(item), item.nodeid.partition("::")[0].rpartition("/")[0]
         if homes.setdefault(suite, home) != home:
             raise pytest.UsageError(
                 f"{homes[suite]}/ and {home}/ both have a suite named {suite}. Rename one."
