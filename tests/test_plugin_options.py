@@ -15,7 +15,7 @@ def test_unused_it_imports_prints_and_writes_nothing(pytester):
         import sys
 
         def test_light():
-            assert not {"openai", "vcr", "datasets", "jinja2"} & sys.modules.keys()
+            assert not {"openai", "vcr", "datasets", "markupsafe"} & sys.modules.keys()
             assert "pytest_ttscale.plugin" in sys.modules
             assert "pytest_ttscale.core" not in sys.modules
         """

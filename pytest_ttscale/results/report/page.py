@@ -7,11 +7,11 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import jinja2
+from markupsafe import Markup
 
 from pytest_ttscale.results import remarks, text
-from pytest_ttscale.results.report import outline
-from pytest_ttscale.results.report.blocks import Block, Code, Plots
+from pytest_ttscale.results.report import html_blocks, outline
+from pytest_ttscale.results.report.blocks import Block, Plots
 from pytest_ttscale.results.report.plots import plots
 from pytest_ttscale.results.runs import CaseKey, Json, case_key, grouped, run_key
 from pytest_ttscale.results.serial import strict_json
@@ -36,27 +36,22 @@ def render(
 
     script = asset("page.js")
     embedded = _traces_to_embed(results["cases"], traces)
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,
-    )
-    environment.filters |= {"inert": text.one_line, "kind": lambda block: type(block).__name__}
-    environment.tests["code"] = lambda cell: isinstance(cell, Code) and bool(cell)
-    return environment.from_string(asset("page.html.jinja")).generate(
+    drawings = _drawings(results)
+    yield Markup(asset("page.html")).format(
         title=outline.TITLE,
-        subtitle=outline.subtitle(results),
-        story=story,
-        method=method,
-        drawings=_drawings(results),
-        style=asset("page.css"),
-        script=script,
+        subtitle=text.one_line(outline.subtitle(results)),
+        story=html_blocks.render(story, drawings),
+        method=html_blocks.render(method, drawings),
+        style=Markup(asset("page.css")),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=_in_script(strict_json(_explorer_data(results, traces, embedded))),
-        traces=(_in_script(traces.get(key) or "") for key in embedded),
     )
+    data = _in_script(strict_json(_explorer_data(results, traces, embedded)))
+    yield f'<script id="data" type="application/json">{data}</script>\n'
+    # One at a time, so that the traces are never all in memory.
+    yield '<script id="traces" type="application/x-ndjson">'
+    for key in embedded:
+        yield _in_script(traces.get(key) or "") + "\n"
+    yield f"</script>\n<script>{script}</script>\n</body>\n</html>\n"
 
 
 def _in_script(json_text: str) -> str:
