@@ -67,6 +67,8 @@ def is_cut_off(reply: str) -> bool:
 
 def without_thinking(text: str) -> str:
     """The text outside the model's `<think>` blocks, closed or not."""
+    if "<" not in text:
+        return text
     for tag in ("think", "thinking"):
         first, *blocks = text.split(f"<{tag}>")
         # Some chat templates write the opening tag themselves, so a reply has only the closing one.

@@ -168,7 +168,7 @@ class Broker:
             return None
         from pytest_ttscale.llm.cassette import Cassette
 
-        path = self.settings.cassettes / cassette_name(tape.model, tape.problem)
+        path = f"{self.settings.cassettes}/{cassette_name(tape.model, tape.problem)}"
         return Cassette(path, rewriting=self.settings.mode == "rewrite")
 
     def _save(self, shelf: _Shelf) -> None:

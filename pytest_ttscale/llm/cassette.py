@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,10 +38,11 @@ class Entry(NamedTuple):
 
 
 class Cassette:
-    def __init__(self, path: Path, *, rewriting: bool = False) -> None:
-        self.path = path
-        self._journal = path.with_name(path.name + ".journal")
-        self._staged = path.with_name(path.name + ".rewrite") if rewriting else None
+    def __init__(self, path: str | Path, *, rewriting: bool = False) -> None:
+        # Paths are kept as text: pathlib would be a third of the time of reading a small cassette.
+        self.path = str(path)
+        self._journal = f"{path}.journal"
+        self._staged = f"{path}.rewrite" if rewriting else None
 
     def entries(self) -> dict[str, Entry]:
         """What can be replayed, by key. In a rewrite, only what it has asked for anew."""
@@ -64,21 +66,21 @@ class Cassette:
         journal = self._staged or self._journal
         with self._writing():
             # Many cassettes hold one reply, and a journal would double their disk work.
-            if not (self._staged or self.path.exists() or journal.exists()):
+            if not (self._staged or os.path.exists(self.path) or os.path.exists(journal)):
                 self._write({request.key: entry})
                 return
-            with journal.open("a", encoding="ascii") as file:
+            with open(journal, "a", encoding="ascii") as file:
                 # The line end comes first, to cut off whatever a killed writer left unfinished.
                 file.write("\n" + json.dumps([request.key, *entry]))
 
     def save(self) -> None:
         """Fold the journal, and a rewrite's replies, into the cassette."""
-        if not (self._journal.exists() or (self._staged and self._staged.exists())):
+        if not (os.path.exists(self._journal) or (self._staged and os.path.exists(self._staged))):
             return
         with self._writing():
             self._write(self._kept() | (_read_journal(self._staged) if self._staged else {}))
             if self._staged:
-                self._staged.unlink(missing_ok=True)
+                Path(self._staged).unlink(missing_ok=True)
 
     def remove(self, keys: Collection[str]) -> None:
         with self._writing():
@@ -90,7 +92,7 @@ class Cassette:
 
     def _read(self) -> dict[str, Entry]:
         try:
-            content = self.path.read_bytes()
+            content = _read_bytes(self.path)
         except FileNotFoundError:
             return {}
         except OSError as error:
@@ -115,17 +117,18 @@ class Cassette:
     def _write(self, entries: dict[str, Entry]) -> None:
         if entries:
             text = serialize(_cassette_dict(entries), jsonserializer)
-            write_atomically(self.path, text, locked=True)
+            write_atomically(Path(self.path), text, locked=True)
         else:
-            self.path.unlink(missing_ok=True)
-        self._journal.unlink(missing_ok=True)
+            Path(self.path).unlink(missing_ok=True)
+        Path(self._journal).unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
+        path = Path(self.path)
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            stripe = int(sha256(self.path.name), 16) % _LOCKS_IN_A_FOLDER
-            with lock_for(self.path.with_name(str(stripe))):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stripe = int(sha256(path.name), 16) % _LOCKS_IN_A_FOLDER
+            with lock_for(path.with_name(str(stripe))):
                 yield
         except OSError as error:
             raise ModelError(
@@ -157,9 +160,14 @@ class _VersionCheckingJson:
         return data
 
 
-def _read_journal(path: Path) -> dict[str, Entry]:
+def _read_bytes(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _read_journal(path: str) -> dict[str, Entry]:
     try:
-        lines = path.read_bytes().splitlines()
+        lines = _read_bytes(path).splitlines()
     except (FileNotFoundError, NotADirectoryError):
         return {}
     entries: dict[str, Entry] = {}

@@ -17,6 +17,7 @@ from pytest_ttscale.plugin.options import (
     on_command_line,
     value_of,
 )
+from pytest_ttscale.plugin.plain_imports import skip_rewriting
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -61,6 +62,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | pytest.ExitCode | None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    skip_rewriting(config)
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
     patch = pytest.MonkeyPatch()

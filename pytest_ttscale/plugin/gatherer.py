@@ -129,6 +129,8 @@ class Gatherer:
             terminal.write_line("\n".join(wrapped(remark, width)))
         for failure in self._failures:
             terminal.write_line(for_terminal(f"FAILED: {failure}"), red=True, bold=True)
+        # pytest and Python search all that is left for garbage several times before they exit.
+        self._results, self._digests = None, {}
 
     def _add(self, case: Json, trace: str | None) -> None:
         suite, problem, model, strategy = key = tuple(

@@ -40,7 +40,8 @@ class ResultsWriter:
             note = "Some traces are missing: the temporary folder was full or not writable."
             session = {**session, "notes": [*session["notes"], note]}
         with contextlib.closing(self._traces):
-            results = analyse(self._cases.values(), session, complete=complete)
+            cases, self._cases = self._cases, {}
+            results = analyse(cases.values(), session, complete=complete)
             write_everything(results, self._traces, self._out_dir)
         return results
 
