@@ -26,6 +26,44 @@ def test_unused_it_imports_prints_and_writes_nothing(pytester):
     assert not list(pytester.path.glob("re*")) + list(pytester.path.glob("cassettes"))
 
 
+def test_pytest_rewrites_the_users_assertions_and_not_the_package(pytester):
+    pytester.makepyfile(
+        """
+        from importlib.machinery import SourceFileLoader
+
+        from pytest_ttscale import core
+
+        def test_package():
+            assert type(core.__loader__) is SourceFileLoader
+
+        def test_own():
+            assert len("ab") == 3
+        """
+    )
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=1, failed=1)
+    assert "assert 2 == 3" in text_of(result)
+
+
+def test_a_run_leaves_the_import_system_as_it_was(pytester):
+    script = pytester.makepyfile(
+        """
+        import sys, pytest
+
+        def ours():
+            return [f for f in sys.meta_path if "ttscale" in type(f).__module__]
+
+        class Witness:
+            def pytest_sessionstart(self):
+                self.during = ours()
+
+        pytest.main([], plugins=[witness := Witness()])
+        print("finders:", len(witness.during), len(ours()))
+        """
+    )
+    assert "finders: 1 0" in pytester.runpython(script).outlines
+
+
 def test_a_solver_of_the_projects_own_is_left_alone(project):
     project.write(
         "test_sums.py",

@@ -1,4 +1,4 @@
-"""The terminal summary, report.md and the plots."""
+"""The terminal summary, report.md, the page's blocks and the plots."""
 
 import xml.etree.ElementTree as ET
 
@@ -7,6 +7,7 @@ from made_results import make_case, make_results, make_run, make_session, make_s
 from markdown_it import MarkdownIt
 
 from pytest_ttscale.results import text
+from pytest_ttscale.results.report import blocks, html_blocks
 from pytest_ttscale.results.report.drawing import draw
 from pytest_ttscale.results.report.plots import pareto_front, plots
 from pytest_ttscale.results.terminal import summary_lines
@@ -160,3 +161,22 @@ def test_a_plot_names_its_models_and_says_where_coverage_differs():
     [plot] = plots(make_results(cases))
     words = [element.text for element in ET.fromstring(draw(plot)).findall(".//{*}text")]
     assert {"● small\u2003■ big", "cot", "tot, 2 problems"} <= set(words)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda words: blocks.Heading(words, 2),
+        lambda words: blocks.Paragraph(words),
+        lambda words: blocks.Verdict(words, "plain", True),
+        lambda words: blocks.Verdict("plain", words, False),
+        lambda words: blocks.Bullets([words]),
+        lambda words: blocks.table([{words: "1"}]),
+        lambda words: blocks.table([{"answer": words}]),
+        lambda words: blocks.table([{"answer": blocks.Code(words)}] * 50),
+    ],
+)
+def test_every_block_of_the_page_keeps_markup_as_text(block):
+    page = html_blocks.render([block('<img src="x"> &amp; {0}\x1b')], {})
+    assert r"&lt;img src=&#34;x&#34;&gt; &amp;amp; {0}\x1b" in page
+    assert "<img" not in page
