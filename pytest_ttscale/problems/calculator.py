@@ -34,6 +34,7 @@ _TOKEN = re.compile(
     rf"(?P<money>{CURRENCY}[ ]?)?{UNSIGNED}(?P<percent>[ ]?%)?|[^\W\d][\w']*(?:-[a-z]+)*|\S",
     re.VERBOSE,
 )
+_EQUALS = re.compile("=|equal", re.IGNORECASE)
 _CLOCK = re.compile(r"\d:\d\d|\d ?[ap]\.?m\b|o'clock|\bnoon\b|midnight", re.IGNORECASE)
 _DOUBT = re.compile(r"\b(?:if|whether|not|false|wrong|incorrect|mod|modulo|base)\b", re.IGNORECASE)
 _OPERATORS = ("+", "-", "*", "/")
@@ -88,7 +89,7 @@ def false_arithmetic(step: str) -> str | None:
         return None
     for line in step.splitlines():
         text = LIST_MARKER.sub("", plain(line))
-        if _CLOCK.search(text) or _DOUBT.search(text):
+        if not _EQUALS.search(text) or _CLOCK.search(text) or _DOUBT.search(text):
             continue
         for pattern, sign in _IN_SIGNS:
             text = pattern.sub(sign, text)
