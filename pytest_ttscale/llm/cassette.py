@@ -67,8 +67,10 @@ class Cassette:
         with self._writing():
             # Many cassettes hold one reply, and a journal would double their disk work.
             if not (self._staged or os.path.exists(self.path) or os.path.exists(journal)):
-                self._write({request.key: entry})
+                self._replace({request.key: entry})
                 return
+            if self._staged:
+                Path(journal).parent.mkdir(parents=True, exist_ok=True)
             with open(journal, "a", encoding="ascii") as file:
                 # The line end comes first, to cut off whatever a killed writer left unfinished.
                 file.write("\n" + json.dumps([request.key, *entry]))
@@ -116,17 +118,19 @@ class Cassette:
 
     def _write(self, entries: dict[str, Entry]) -> None:
         if entries:
-            text = serialize(_cassette_dict(entries), jsonserializer)
-            write_atomically(Path(self.path), text, locked=True)
+            self._replace(entries)
         else:
             Path(self.path).unlink(missing_ok=True)
         Path(self._journal).unlink(missing_ok=True)
+
+    def _replace(self, entries: dict[str, Entry]) -> None:
+        text = serialize(_cassette_dict(entries), jsonserializer)
+        write_atomically(Path(self.path), text, locked=True)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         path = Path(self.path)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
             stripe = int(sha256(path.name), 16) % _LOCKS_IN_A_FOLDER
             with lock_for(path.with_name(str(stripe))):
                 yield
