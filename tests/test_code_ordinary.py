@@ -286,7 +286,7 @@ case(
             "The usual."
             calls.append(n)
             return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
-        assert (fibonacci(20), len(calls)) == (6765, 21)
+        assert (fibonacci(10), len(calls)) == (55, 11)
         assert (fibonacci.__name__, fibonacci.__doc__) == ("fibonacci", "The usual.")
 
     def test_coroutine():
