@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
-import io
 import os
 import sys
 import threading
@@ -37,12 +36,16 @@ def replacing(path: Path, *, locked: bool = False) -> Iterator[TextIO]:
 
 
 def _created(path: Path) -> TextIO:
+    """Open a file for writing. Its folder is nearly always there, so that is not checked first."""
+
+    def opened() -> TextIO:
+        return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+
     try:
-        raw = path.open("wb", buffering=io.DEFAULT_BUFFER_SIZE)
+        return opened()
     except FileNotFoundError:
         path.parent.mkdir(parents=True, exist_ok=True)
-        raw = path.open("wb", buffering=io.DEFAULT_BUFFER_SIZE)
-    return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", newline="")
+        return opened()
 
 
 def write_atomically(path: Path, text: str, *, locked: bool = False) -> None:
@@ -54,6 +57,7 @@ def write_atomically(path: Path, text: str, *, locked: bool = False) -> None:
 def lock_for(path: Path) -> Iterator[None]:
     """Hold `path` against all of this user's processes. It leaves nothing in the project."""
     among_threads, lock_file = _locks(path.absolute())
+    # filelock waits by polling, so threads queue at a plain lock first.
     with among_threads, contextlib.ExitStack() as held:
         if not _flock(lock_file, held):
             from filelock import FileLock

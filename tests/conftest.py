@@ -37,7 +37,7 @@ def _imported():
         parent = importlib.import_module(f"pytest_ttscale.{package}")
         for module in pkgutil.iter_modules(parent.__path__):
             importlib.import_module(f"{parent.__name__}.{module.name}")
-    for name in ("filelock", "dotenv", "genai_prices", "leather", "httpcore2", "xdist.dsession"):
+    for name in ("dotenv", "genai_prices", "leather", "httpcore2", "xdist.dsession"):
         importlib.import_module(name)
 
 

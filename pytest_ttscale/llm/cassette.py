@@ -69,6 +69,7 @@ class Cassette:
             if not (self._staged or os.path.exists(self.path) or os.path.exists(journal)):
                 self._replace({request.key: entry})
                 return
+            # Any other journal lies beside a file that exists.
             if self._staged:
                 Path(journal).parent.mkdir(parents=True, exist_ok=True)
             with open(journal, "a", encoding="ascii") as file:

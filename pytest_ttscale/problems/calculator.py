@@ -34,6 +34,7 @@ _TOKEN = re.compile(
     rf"(?P<money>{CURRENCY}[ ]?)?{UNSIGNED}(?P<percent>[ ]?%)?|[^\W\d][\w']*(?:-[a-z]+)*|\S",
     re.VERBOSE,
 )
+# A quick way past most lines. It must match whatever _IN_SIGNS turns into "=".
 _EQUALS = re.compile("=|equal", re.IGNORECASE)
 _CLOCK = re.compile(r"\d:\d\d|\d ?[ap]\.?m\b|o'clock|\bnoon\b|midnight", re.IGNORECASE)
 _DOUBT = re.compile(r"\b(?:if|whether|not|false|wrong|incorrect|mod|modulo|base)\b", re.IGNORECASE)

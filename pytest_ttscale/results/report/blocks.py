@@ -39,6 +39,10 @@ class Table(NamedTuple):
     wordy: Sequence[bool]
     omitted: int
 
+    @property
+    def footnote(self) -> str:
+        return f"{self.omitted:,} more rows are in results.json." if self.omitted else ""
+
 
 class Plots(NamedTuple):
     """Where the page draws one suite's plots of this kind."""

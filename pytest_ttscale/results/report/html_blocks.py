@@ -57,9 +57,7 @@ def _table(table: Table) -> Markup:
 
     rows = Markup().join([row("th", table.header), *(row("td", cells) for cells in table.rows)])
     whole = Markup('<div class="scroll"><table>\n{}</table></div>').format(rows)
-    if not table.omitted:
-        return whole
-    return whole + _element("p", f"{table.omitted:,} more rows are in results.json.")
+    return whole + _element("p", table.footnote) if table.footnote else whole
 
 
 def _look(cell: str, wordy: bool) -> str:

@@ -56,7 +56,7 @@ def _block(block: Block) -> str | None:
         case Table():
             rule = [":--" if wordy else "--:" for wordy in block.wordy]
             rows = [map(_inline, block.header), rule, *(map(_inline, row) for row in block.rows)]
-            more = f"\n\n{block.omitted:,} more rows are in results.json." if block.omitted else ""
+            more = f"\n\n{block.footnote}" if block.footnote else ""
             return "\n".join(f"| {' | '.join(row)} |" for row in rows) + more
     return None
 
