@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pytest_ttscale.llm.model import Model
     from pytest_ttscale.plugin.solver import Solver
     from pytest_ttscale.problems.choice import choice_problem
-    from pytest_ttscale.problems.code import load_code_problem
+    from pytest_ttscale.problems.code.problem import load_code_problem
     from pytest_ttscale.problems.custom import custom_problem
     from pytest_ttscale.problems.game24 import game24_hands, game24_problem
     from pytest_ttscale.problems.gsm8k import gsm8k
@@ -31,7 +31,7 @@ _NAMES_BY_MODULE = {
     "llm.model": ("Model",),
     "plugin.solver": ("Solver",),
     "problems.choice": ("choice_problem",),
-    "problems.code": ("load_code_problem",),
+    "problems.code.problem": ("load_code_problem",),
     "problems.custom": ("custom_problem",),
     "problems.game24": ("game24_hands", "game24_problem"),
     "problems.gsm8k": ("gsm8k",),

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from pytest_ttscale.core import ProblemChanged, ProblemError
-from pytest_ttscale.problems.code import is_code_problem, load_code_problem, runs
+from pytest_ttscale.problems.code import runs
 from pytest_ttscale.problems.code.flags import review_flags
+from pytest_ttscale.problems.code.problem import load_code_problem
+from pytest_ttscale.problems.code.problem_file import is_code_problem
 
 DURATION = Path(__file__).parent / "cases" / "duration"
 LINES = (DURATION / "candidates.jsonl").read_text(encoding="utf-8").splitlines()

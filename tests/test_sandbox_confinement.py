@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_ttscale.problems.code import load_code_problem, runs
+from pytest_ttscale.problems.code import runs
+from pytest_ttscale.problems.code.problem import load_code_problem
 from pytest_ttscale.sandbox import LEVELS, processes
 from pytest_ttscale.sandbox.server import PROCESS_LIMIT
 

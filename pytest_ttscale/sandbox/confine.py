@@ -45,6 +45,9 @@ def prepare() -> None:
     import resource  # noqa: F401
 
     readable_paths()
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            seccomp.common_rules()
 
 
 def confine(folder: str, shared_memory: bool, supervise: Callable[[int], object]) -> str:

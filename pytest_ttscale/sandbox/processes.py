@@ -55,12 +55,23 @@ def start(
         process = _python([program, json.dumps(request)], streams)
         return lambda: _kill_tree(process)
     with _lock:
-        key = os.getpid(), program
-        if key in _servers and not _servers[key].is_running():
-            _servers.pop(key).close()
-        if key not in _servers:
-            _servers[key] = _Server(program)
-        return _servers[key].fork(json.dumps(request).encode(), streams)
+        return _server_of(program).fork(json.dumps(request).encode(), streams)
+
+
+def prepare(program: str) -> None:
+    """Have the program's imports begin, without waiting for them."""
+    if CAN_FORK:
+        with _lock:
+            _server_of(program)
+
+
+def _server_of(program: str) -> _Server:
+    key = os.getpid(), program
+    if key in _servers and not _servers[key].is_running():
+        _servers.pop(key).close()
+    if key not in _servers:
+        _servers[key] = _Server(program)
+    return _servers[key]
 
 
 def import_path() -> list[str]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import errno
+import functools
 import os
 import select
 import struct
@@ -79,11 +80,13 @@ def restrict(landlock_version: int) -> int | None:
 
     Raises OSError where there is no seccomp. Without a descriptor, no process can be started.
     """
-    machine = os.uname().machine
-    if machine not in _MACHINES or struct.calcsize("P") != 8:
-        raise OSError(errno.ENOSYS, f"no table of system calls for {machine}")
-    column, architecture = _MACHINES[machine]
-    program = _program(column, architecture, landlock_version)
+    column, _ = _machine()
+    program = common_rules()
+    if landlock_version < landlock.COVERS_TRUNCATE:
+        program += _on(_TRUNCATE, _verdict(_REFUSE))
+    if landlock_version < landlock.COVERS_SIGNALS:
+        program += b"".join(_on(call, _allow_if(0, os.getpid())) for call in _SIGNALS.values())
+    program += _verdict(_ALLOW)
     buffer = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(buffer))
     try:
@@ -108,37 +111,48 @@ def answer_fork(listener: int, has_room: Callable[[], bool]) -> bool:
     return not events & select.POLLHUP
 
 
-def _program(column: int, architecture: int, landlock_version: int) -> bytes:
-    def step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
-        return struct.pack("HBBI", code, if_true, if_false, value)
-
-    def on(call: tuple[int, int | None], body: bytes) -> bytes:
-        number = call[column]
-        return b"" if number is None else step(_IF_EQUAL, number, 0, len(body) // 8) + body
-
-    def verdict(action: int) -> bytes:
-        return step(_RETURN, action)
-
-    def allow_if(argument: int, value: int, mask: int = -1, otherwise: int = _REFUSE) -> bytes:
-        load = step(_LOAD, 16 + 8 * argument) + step(_AND, mask & 0xFFFFFFFF)
-        return load + step(_IF_EQUAL, value, 0, 1) + verdict(_ALLOW) + verdict(otherwise)
-
-    parts = [
-        step(_LOAD, 4) + step(_IF_EQUAL, architecture, 1, 0) + verdict(_UNKNOWN),
-        step(_LOAD, 0) + step(_IF_AT_LEAST, _X32_CALLS, 0, 1) + verdict(_UNKNOWN),
-        *(on(call, verdict(_REFUSE)) for call in _REFUSED.values()),
-        *(on(call, verdict(_ERRNO)) for call in _IGNORED.values()),
+@functools.cache
+def common_rules() -> bytes:
+    """The start of the filter, which is the same for every process."""
+    _, architecture = _machine()
+    rules = [
+        _step(_LOAD, 4) + _step(_IF_EQUAL, architecture, 1, 0) + _verdict(_UNKNOWN),
+        _step(_LOAD, 0) + _step(_IF_AT_LEAST, _X32_CALLS, 0, 1) + _verdict(_UNKNOWN),
+        *(_on(call, _verdict(_REFUSE)) for call in _REFUSED.values()),
+        *(_on(call, _verdict(_ERRNO)) for call in _IGNORED.values()),
         # asyncio needs a pair of streams. A pair of datagram sockets could send anywhere.
-        on(_SOCKETPAIR, allow_if(1, _SOCK_STREAM, mask=0xF)),
-        on(_PRLIMIT, allow_if(0, 0)),
+        _on(_SOCKETPAIR, _allow_if(1, _SOCK_STREAM, mask=0xF)),
+        _on(_PRLIMIT, _allow_if(0, 0)),
         # A filter cannot read clone3's flags. The C library falls back on clone.
-        on(_CLONE3, verdict(_UNKNOWN)),
-        on(_CLONE, allow_if(0, _CLONE_THREAD, mask=_CLONE_THREAD, otherwise=_ASK_SUPERVISOR)),
-        on(_FORK, verdict(_ASK_SUPERVISOR)),
-        on(_VFORK, verdict(_ASK_SUPERVISOR)),
+        _on(_CLONE3, _verdict(_UNKNOWN)),
+        _on(_CLONE, _allow_if(0, _CLONE_THREAD, mask=_CLONE_THREAD, otherwise=_ASK_SUPERVISOR)),
+        _on(_FORK, _verdict(_ASK_SUPERVISOR)),
+        _on(_VFORK, _verdict(_ASK_SUPERVISOR)),
     ]
-    if landlock_version < landlock.COVERS_TRUNCATE:
-        parts.append(on(_TRUNCATE, verdict(_REFUSE)))
-    if landlock_version < landlock.COVERS_SIGNALS:
-        parts += [on(call, allow_if(0, os.getpid())) for call in _SIGNALS.values()]
-    return b"".join([*parts, verdict(_ALLOW)])
+    return b"".join(rules)
+
+
+@functools.cache
+def _machine() -> tuple[int, int]:
+    machine = os.uname().machine
+    if machine not in _MACHINES or struct.calcsize("P") != 8:
+        raise OSError(errno.ENOSYS, f"no table of system calls for {machine}")
+    return _MACHINES[machine]
+
+
+def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, if_true, if_false, value)
+
+
+def _on(call: tuple[int, int | None], body: bytes) -> bytes:
+    number = call[_machine()[0]]
+    return b"" if number is None else _step(_IF_EQUAL, number, 0, len(body) // 8) + body
+
+
+def _verdict(action: int) -> bytes:
+    return _step(_RETURN, action)
+
+
+def _allow_if(argument: int, value: int, mask: int = -1, otherwise: int = _REFUSE) -> bytes:
+    load = _step(_LOAD, 16 + 8 * argument) + _step(_AND, mask & 0xFFFFFFFF)
+    return load + _step(_IF_EQUAL, value, 0, 1) + _verdict(_ALLOW) + _verdict(otherwise)

@@ -108,8 +108,10 @@ def run_tests(
     behaviour: bool = False,
 ) -> Run:
     """Run the tests against `code`. Without code they are only collected."""
-    from pytest_ttscale.sandbox.processes import import_path
+    from pytest_ttscale.sandbox.processes import import_path, prepare
 
+    with _failing_clearly():
+        prepare(_judge_for(tests))  # It starts while `confinement` waits for the first worker.
     job = {
         **{name: value for name, value in vars(tests).items() if name != "seal"},
         "code": code,
