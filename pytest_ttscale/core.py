@@ -32,11 +32,10 @@ class Usage:
 
     def __add__(self, other: Usage) -> Usage:
         # Servers leave the reasoning count out of replies that had none, so it spoils no sum.
-        reasoning = [n for n in (self.reasoning, other.reasoning) if n is not None]
         return Usage(
             known_sum((self.prompt, other.prompt)),
             known_sum((self.completion, other.completion)),
-            sum(reasoning) if reasoning else None,
+            self.reasoning if other.reasoning is None else other.reasoning + (self.reasoning or 0),
         )
 
     def as_dict(self) -> dict[str, int | None]:

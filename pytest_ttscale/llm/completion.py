@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from pytest_ttscale.core import Usage, without_thinking
 
+#: Lenient, since a control character left unescaped in a string is no reason to lose a reply.
+read_json = json.JSONDecoder(strict=False).decode
+
 
 class Recording(NamedTuple):
     """A server's good reply as it arrived, with what was measured of it."""
@@ -51,7 +54,7 @@ def read_completion(recording: Recording, *, new: bool = False) -> Completion:
     if recording.body is None:
         return Completion("", "context_length", Usage(), cost=0.0, new=new)
     try:
-        data = json.loads(recording.body, strict=False)
+        data = read_json(recording.body)
         choice = data["choices"][0]
         message = choice["message"]
         if data.get("error") or choice.get("error") or choice.get("finish_reason") == "error":

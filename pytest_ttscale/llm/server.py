@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import random
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-from pytest_ttscale.llm.completion import NotACompletion, Recording, read_completion
+from pytest_ttscale.llm.completion import NotACompletion, Recording, read_completion, read_json
 from pytest_ttscale.llm.endpoint import Endpoint
 from pytest_ttscale.llm.errors import ModelError
 from pytest_ttscale.llm.faults import Fault, summarise
@@ -154,8 +153,6 @@ class Server:
 
 def _cached_tokens(body: str) -> int:
     try:
-        return int(
-            json.loads(body, strict=False)["usage"]["prompt_tokens_details"]["cached_tokens"]
-        )
+        return int(read_json(body)["usage"]["prompt_tokens_details"]["cached_tokens"])
     except (LookupError, TypeError, ValueError):
         return 0

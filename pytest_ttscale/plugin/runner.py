@@ -52,7 +52,7 @@ class Runner:
         self._plans: list[Plan] = []
         self._account: dict[str, Any] = {}
         self._cases: list[Case] = []
-        self._current: Plan | None = None
+        self._solver: Solver | None = None
         self._next: Plan | None = None
         self._in_test = False
         self._lookahead = Lookahead(2 * settings.concurrency, self._case_of_parameter)
@@ -68,9 +68,9 @@ class Runner:
         metafunc.parametrize("solver", self._pairings, indirect=True, ids=ids)
 
     def solver(self) -> Solver:
-        if self._current is None:
+        if self._solver is None:
             pytest.fail("Name `solver` among the test's arguments.", pytrace=False)
-        return Solver(self._current, self._run_case)
+        return self._solver
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -93,14 +93,17 @@ class Runner:
             self._host.collected(self._account | {"tests": len(self._plans)})
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
-        self._current = item.stash.get(_PLAN, None)
+    def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> None:
         self._next = nextitem.stash.get(_PLAN, None) if nextitem else None
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self) -> None:
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
         # Here, because a plugin that reruns a test repeats its setup and not the protocol.
-        self._cases = []
+        self._cases, self._solver = [], None
+        if plan := item.stash.get(_PLAN, None):
+            # With the argument given, pytest sets the fixture up only for other fixtures that
+            # ask for it. Setting it up would be a twentieth of a replay.
+            self._solver = plan.item.funcargs["solver"] = Solver(plan, self._run_case)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:

@@ -88,6 +88,7 @@ def make_plans(items: list[pytest.Item]) -> list[Plan]:
     known: dict[tuple[str, str], Problem] = {}
     unnamed: dict[tuple[str, str], list[object]] = {}
     homes: dict[str, str] = {}
+    suites: dict[object, str] = {}
     for item in items:
         params = dict(item.callspec.params) if hasattr(item, "callspec") else {}
         pairing = params.pop("solver", None)
@@ -95,11 +96,9 @@ def make_plans(items: list[pytest.Item]) -> list[Plan]:
             continue
         problems = [value for value in params.values() if isinstance(value, Problem)]
         problem = problems[0] if len(problems) == 1 else None
-        suite, home = _suite_name(item), item.nodeid.partition("::")[0].rpartition("/")[0]
-        if homes.setdefault(suite, home) != home:
-            raise pytest.UsageError(
-                f"{homes[suite]}/ and {home}/ both have a suite named {suite}. Rename one."
-            )
+        if (function := (item.parent, item.originalname)) not in suites:
+            suites[function] = _claim_suite(item, homes)
+        suite = suites[function]
         if problem and len(params) > 1:
             # Other parameters vary how the problem is put, so each is a measurement of its own.
             others = [
@@ -129,6 +128,16 @@ def _shown(name: str, value: object, unnamed: list[object]) -> str:
     if not any(value is earlier for earlier in unnamed):
         unnamed.append(value)
     return f"{name}{[value is earlier for earlier in unnamed].index(True)}"
+
+
+def _claim_suite(item: pytest.Function, homes: dict[str, str]) -> str:
+    """The name of the test's suite. `homes` holds the folder of each name that is taken."""
+    suite, home = _suite_name(item), item.nodeid.partition("::")[0].rpartition("/")[0]
+    if homes.setdefault(suite, home) != home:
+        raise pytest.UsageError(
+            f"{homes[suite]}/ and {home}/ both have a suite named {suite}. Rename one."
+        )
+    return suite
 
 
 def _suite_name(item: pytest.Function) -> str:
