@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
 import struct
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, BinaryIO, NoReturn
@@ -30,7 +30,8 @@ class Connection(ABC):
         self._reader, self._writer = reader, writer
         self.objects = Objects(self)
         self._codec = Codec(self.objects, side=int(self.trusts_other_side))
-        self._turn = threading.RLock()
+        # Importing `threading` would add its clean-up, a tenth of a small run, to every fork.
+        self._turn = _thread.RLock()
         #: The classes that the tests have taken from the solution by name.
         self._asked_for: list[type] = []
 

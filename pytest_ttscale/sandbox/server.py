@@ -67,7 +67,7 @@ def _become(
         os.chdir(folder)
         level = None
         if request["confined"]:
-            os.environ.update(HOME=folder, TMPDIR=folder)
+            os.environ["HOME"] = os.environ["TMPDIR"] = folder
             level = confine.confine(folder, request["shared_memory"], supervise)
         stdin, stdout, stderr = streams
         files = os.fdopen(stdin, "rb"), os.fdopen(stdout, "wb"), os.fdopen(stderr, "wb")

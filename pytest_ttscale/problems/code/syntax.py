@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
 import ast
 import builtins
-import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,8 +15,9 @@ Definition = Function | ast.ClassDef
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _PREDEFINED = frozenset([*vars(builtins), "__file__", "__class__", "__builtins__"])
 _FILENAME = "<ttscale>"
-# Before Python 3.11.8, two threads that parse at once can fail with SystemError.
-_parsing = threading.Lock()
+# Before Python 3.11.8, two threads that parse at once can fail with SystemError. The judge
+# imports this module, and forks faster without `threading`.
+_parsing = _thread.allocate_lock()
 
 
 def parse(source: str) -> ast.Module:
