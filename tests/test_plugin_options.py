@@ -209,6 +209,27 @@ def test_twice(solver, problem, language):
     assert runs == {"sums.inline": 2, "sums.twice[en]": 1, "sums.twice[fr]": 1}
 
 
+def test_a_fixture_gets_the_same_solver_as_its_test(project):
+    project.write(
+        "test_sums.py",
+        """
+import pytest
+from pytest_ttscale import math_problem
+
+@pytest.fixture
+def wrapped(solver):
+    return [solver]
+
+def test_sum(solver, wrapped, request):
+    assert wrapped[0] is solver is request.getfixturevalue("solver")
+    assert wrapped[0].solve(math_problem("What is 1 plus 1?", 2)).correct
+""",
+    )
+    project.record("--strategy=cot", "--strategy=vote:n=3").assert_outcomes(passed=2)
+    calls = {run["strategy"]: run["calls"] for run in project.results()["runs"]}
+    assert calls == {"cot": 1, "vote:n=3": 3}
+
+
 def test_data_that_cannot_be_had_is_one_skip(project, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for variable in ("XDG_CACHE_HOME", "HF_HOME"):

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import random
 import subprocess
@@ -18,6 +19,7 @@ from pytest_ttscale.results.reader import SCHEMA_FILE, read_results
 from pytest_ttscale.results.report.drawing import draw
 from pytest_ttscale.results.report.plots import plots
 from pytest_ttscale.results.terminal import summary_lines
+from pytest_ttscale.results.traces import Traces
 from pytest_ttscale.results.writer import ResultsWriter
 
 SCHEMA = json.loads(SCHEMA_FILE.read_text())
@@ -91,9 +93,21 @@ def test_traces_do_not_pile_up_in_memory(tmp_path):
         assert [json.loads(line)["problem"] for line in lines] == [str(n) for n in range(100)]
 
 
+def test_each_case_has_its_latest_trace_whether_or_not_that_is_on_disk_yet():
+    chance, latest = random.Random(0), {}
+    with contextlib.closing(Traces()) as traces:
+        for number in range(60):
+            key = "suite", str(chance.randrange(12)), "model", "cot"
+            latest[key] = json.dumps([number, "x" * chance.choice([0, 40_000, 300_000])])
+            traces.add(key, latest[key] + "\n")
+            assert {key: traces.get(key) for key in latest} == latest
+            assert [traces.size(key) for key in latest] == list(map(len, latest.values()))
+        assert traces.get(("suite", "other", "model", "cot")) is None
+
+
 def test_a_full_temporary_folder_costs_traces_and_not_results(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    results = write_results(tmp_path, make_run("cot", "10"))
+    results = write_results(tmp_path, make_run("cot", "10"), reply="long " * 100_000)
     assert results["runs"][0]["accuracy"] == 0.5
     assert "Some traces are missing" in results["session"]["notes"][0]
 
