@@ -13,19 +13,28 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vcr.request import Request as VcrRequest
-from vcr.serialize import deserialize, serialize
-from vcr.serializers import jsonserializer
-
 from pytest_ttscale.core import sha256
 from pytest_ttscale.files import lock_for, write_atomically
 from pytest_ttscale.llm.completion import Completion, Recording, read_completion
 from pytest_ttscale.llm.errors import ModelError
+from pytest_ttscale.llm.partial_import import without_init
 from pytest_ttscale.llm.request import Request, digest_of
 
 FORMAT_VERSION = 1
 # With one lock, every reply would wait for another's disk write.
 _LOCKS_IN_A_FOLDER = 64
+
+
+def _import_vcr() -> tuple[Any, ...]:
+    from vcr.request import Request
+    from vcr.serialize import deserialize, serialize
+    from vcr.serializers import jsonserializer
+
+    return Request, deserialize, serialize, jsonserializer
+
+
+# The whole package takes five times as long: it imports every HTTP client that it could patch.
+VcrRequest, deserialize, serialize, jsonserializer = without_init("vcr", _import_vcr)
 
 
 class Entry(NamedTuple):
@@ -171,6 +180,9 @@ def _read_bytes(path: str) -> bytes:
 
 
 def _read_journal(path: str) -> dict[str, Entry]:
+    # There is seldom one, and asking is several times quicker than failing to open it.
+    if not os.access(path, os.F_OK):
+        return {}
     try:
         lines = _read_bytes(path).splitlines()
     except (FileNotFoundError, NotADirectoryError):
