@@ -11,6 +11,7 @@ from model_server import ModelServer, Raw, add_up, completion, error, question_i
 from projects import text_of
 
 from pytest_ttscale import TTScaleError, connect, math_problem, solve
+from pytest_ttscale.llm import gate
 from pytest_ttscale.llm import server as server_module
 from pytest_ttscale.llm.endpoint import find_endpoint
 from pytest_ttscale.llm.profile import Profile
@@ -104,7 +105,10 @@ def test_the_summary_counts_cut_off_replies_and_names_the_option(project):
 
 
 @pytest.mark.parametrize("refused", ["max_tokens", "temperature", "seed", "stop"])
-def test_a_refused_parameter_is_adapted_once(server, ask, refused):
+def test_a_refused_parameter_is_adapted_once(server, ask, refused, monkeypatch):
+    # On a busy machine the refusal may take longer than the other requests wait for it.
+    monkeypatch.setattr(gate, "_SCOUT_SECONDS", 30)
+
     def respond(body):
         if refused in body:
             return error(400, f"Unsupported parameter: '{refused}'", param=refused)
