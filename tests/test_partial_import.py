@@ -40,7 +40,8 @@ def test_it_is_a_plain_import_where_it_has_to_be(pytester, obstacle):
     assert run(pytester, **obstacle) == ["init", "got 1", "whole big 1"]
 
 
-def test_a_replay_loads_no_http_client_and_leaves_vcrpy_whole(project):
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_replay_loads_no_http_client_and_leaves_vcrpy_whole(project, workers):
     project.record()
     project.write(
         "conftest.py",
@@ -51,7 +52,7 @@ def test_a_replay_loads_no_http_client_and_leaves_vcrpy_whole(project):
         "    import vcr\n"
         "    print('whole:', isinstance(vcr.default_vcr, VCR))\n",
     )
-    process = project.start()
+    process = project.start(workers)
     lines = process.communicate(timeout=100)[0].splitlines()
     assert process.returncode == 0
     assert lines[-2:] == ["clients: []", "whole: True"]

@@ -78,6 +78,12 @@ class Broker:
         #: The error that ended the run, if one has.
         self.fatal: ModelError | None = None
         self._closed = False
+        self._cassette_type: type[Cassette] | None = None
+        if settings.mode != "live":
+            # Now, since vcrpy loads quickly only while there are no other threads.
+            from pytest_ttscale.llm import cassette
+
+            self._cassette_type = cassette.Cassette
 
     def open(self, tape: Tape) -> Mapping[str, Completion]:
         """The replies that need no call, by key. Each `open` is followed by one `release`."""
@@ -164,12 +170,10 @@ class Broker:
                 server.close()
 
     def _cassette(self, tape: Tape) -> Cassette | None:
-        if self.settings.mode == "live":
+        if self._cassette_type is None:
             return None
-        from pytest_ttscale.llm.cassette import Cassette
-
         path = f"{self.settings.cassettes}/{cassette_name(tape.model, tape.problem)}"
-        return Cassette(path, rewriting=self.settings.mode == "rewrite")
+        return self._cassette_type(path, rewriting=self.settings.mode == "rewrite")
 
     def _save(self, shelf: _Shelf) -> None:
         try:
