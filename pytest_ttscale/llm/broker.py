@@ -78,12 +78,9 @@ class Broker:
         #: The error that ended the run, if one has.
         self.fatal: ModelError | None = None
         self._closed = False
-        self._cassette_type: type[Cassette] | None = None
         if settings.mode != "live":
             # Now, since vcrpy loads quickly only while there are no other threads.
-            from pytest_ttscale.llm import cassette
-
-            self._cassette_type = cassette.Cassette
+            import pytest_ttscale.llm.cassette  # noqa: F401
 
     def open(self, tape: Tape) -> Mapping[str, Completion]:
         """The replies that need no call, by key. Each `open` is followed by one `release`."""
@@ -170,10 +167,12 @@ class Broker:
                 server.close()
 
     def _cassette(self, tape: Tape) -> Cassette | None:
-        if self._cassette_type is None:
+        if self.settings.mode == "live":
             return None
+        from pytest_ttscale.llm.cassette import Cassette
+
         path = f"{self.settings.cassettes}/{cassette_name(tape.model, tape.problem)}"
-        return self._cassette_type(path, rewriting=self.settings.mode == "rewrite")
+        return Cassette(path, rewriting=self.settings.mode == "rewrite")
 
     def _save(self, shelf: _Shelf) -> None:
         try:

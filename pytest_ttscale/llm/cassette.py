@@ -180,9 +180,6 @@ def _read_bytes(path: str) -> bytes:
 
 
 def _read_journal(path: str) -> dict[str, Entry]:
-    # There is seldom one, and asking is several times quicker than failing to open it.
-    if not os.access(path, os.F_OK):
-        return {}
     try:
         lines = _read_bytes(path).splitlines()
     except (FileNotFoundError, NotADirectoryError):

@@ -102,7 +102,7 @@ class Runner:
         self._cases, self._solver = [], None
         if plan := item.stash.get(_PLAN, None):
             # With the argument given, pytest sets the fixture up only for other fixtures that
-            # ask for it. Setting it up would be a twentieth of a replay.
+            # ask for it. Setting it up would add a few percent to a replay.
             self._solver = plan.item.funcargs["solver"] = Solver(plan, self._run_case)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
