@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, InvalidStateError
@@ -21,6 +22,7 @@ from pytest_ttscale.llm.completion import Completion, read_completion
 from pytest_ttscale.llm.endpoint import find_endpoint, read_environment, server_url
 from pytest_ttscale.llm.errors import ModelError
 from pytest_ttscale.llm.miss import explain_miss
+from pytest_ttscale.llm.partial_import import is_only_thread
 from pytest_ttscale.llm.paths import cassette_name
 from pytest_ttscale.llm.pool import RankedPool
 from pytest_ttscale.llm.prices import table_cost
@@ -78,9 +80,11 @@ class Broker:
         #: The error that ended the run, if one has.
         self.fatal: ModelError | None = None
         self._closed = False
-        if settings.mode != "live":
-            # Now, since vcrpy loads quickly only while there are no other threads.
-            import pytest_ttscale.llm.cassette  # noqa: F401
+        # Now, since vcrpy and the SDK load quickly only while there are no other threads.
+        if is_only_thread() and settings.mode != "live":
+            importlib.import_module("pytest_ttscale.llm.cassette")
+        if is_only_thread() and settings.mode != "replay":
+            importlib.import_module("pytest_ttscale.llm.server")
 
     def open(self, tape: Tape) -> Mapping[str, Completion]:
         """The replies that need no call, by key. Each `open` is followed by one `release`."""

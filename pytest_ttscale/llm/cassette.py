@@ -17,7 +17,7 @@ from pytest_ttscale.core import sha256
 from pytest_ttscale.files import lock_for, write_atomically
 from pytest_ttscale.llm.completion import Completion, Recording, read_completion
 from pytest_ttscale.llm.errors import ModelError
-from pytest_ttscale.llm.partial_import import without_init
+from pytest_ttscale.llm.partial_import import deferring_init
 from pytest_ttscale.llm.request import Request, digest_of
 
 FORMAT_VERSION = 1
@@ -34,7 +34,11 @@ def _import_vcr() -> tuple[Any, ...]:
 
 
 # The whole package takes five times as long: it imports every HTTP client that it could patch.
-VcrRequest, deserialize, serialize, jsonserializer = without_init("vcr", _import_vcr)
+try:
+    with deferring_init("vcr"):
+        VcrRequest, deserialize, serialize, jsonserializer = _import_vcr()
+except (ImportError, AttributeError):
+    VcrRequest, deserialize, serialize, jsonserializer = _import_vcr()
 
 
 class Entry(NamedTuple):

@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
-import openai
 
 from pytest_ttscale.llm.endpoint import OPENAI, Endpoint
 from pytest_ttscale.llm.faults import Fault, classify
+from pytest_ttscale.llm.partial_import import deferring_init
+
+if "OPENAI_LOG" in os.environ:
+    # The package's `__init__` is what reads it.
+    import openai  # noqa: F401
+try:
+    # The whole SDK takes over three times as long: it builds a class for every type in the API.
+    with deferring_init("openai", "openai.lib", "openai.types"):
+        from openai._client import OpenAI
+        from openai._exceptions import APIConnectionError, APIError, APIStatusError
+        from openai._streaming import Stream
+except (ImportError, AttributeError):
+    # Those modules are private, so another version may lay them out otherwise.
+    from openai import APIConnectionError, APIError, APIStatusError, OpenAI, Stream
 
 MAX_REPLY_BYTES = 16 * 2**20
 
@@ -21,7 +35,7 @@ class Transport:
         self._endpoint = endpoint
         self._timeout = timeout
         url = urlsplit(endpoint.url)
-        self._client = openai.OpenAI(
+        self._client = OpenAI(
             base_url=url._replace(query="").geturl(),
             default_query=dict(parse_qsl(url.query)),
             # The SDK insists on a key, and would otherwise take OPENAI_API_KEY for any server.
@@ -45,17 +59,17 @@ class Transport:
                 content=content,
                 cast_to=object,
                 stream=True,
-                stream_cls=openai.Stream[object],
+                stream_cls=Stream[object],
             ).response
             try:
                 return self._read(response, deadline)
             finally:
                 response.close()
-        except openai.APIStatusError as error:
+        except APIStatusError as error:
             text = self._endpoint.without_secrets(error.response.text)
             raise classify(error.status_code, error.response.headers, text, body) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ if isinstance(error, openai.APIError) else error
+        except (APIConnectionError, httpx2.HTTPError) as error:
+            cause = error.__cause__ if isinstance(error, APIError) else error
             raise self._network_fault(cause) from None
 
     def close(self) -> None:
