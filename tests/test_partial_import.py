@@ -125,3 +125,10 @@ def test_a_replay_loads_no_http_client_and_leaves_vcrpy_whole(project, workers):
     lines = process.communicate(timeout=100)[0].splitlines()
     assert process.returncode == 0
     assert lines[-2:] == ["clients: []", "whole: True"]
+
+
+def test_an_sdk_whose_private_modules_have_moved_is_imported_by_its_public_names(pytester):
+    names = "OpenAI = Stream = APIError = APIStatusError = APIConnectionError = 'public'"
+    pytester.makepyfile(**{"openai/__init__": names})
+    code = "from pytest_ttscale.llm.transport import OpenAI; print(OpenAI)"
+    assert pytester.runpython_c(code).outlines == ["public"]
